@@ -1,0 +1,107 @@
+import { KinformError } from '../core/errors.ts';
+
+export interface StatusCause {
+  readonly reason?: string;
+  readonly message?: string;
+  readonly field?: string;
+}
+
+/** The server's account of a failure. */
+export interface Status {
+  readonly code?: number;
+  readonly reason?: string;
+  readonly message?: string;
+  readonly details?: {
+    readonly name?: string;
+    readonly group?: string;
+    readonly kind?: string;
+    readonly uid?: string;
+    readonly causes?: readonly StatusCause[];
+    readonly retryAfterSeconds?: number;
+  };
+}
+
+/** What a request tried to do, in RBAC's terms. */
+export interface Action {
+  readonly verb: string;
+  /** As kubectl spells it (`pods`, `deployments.apps`, `pods/status`), or a path. */
+  readonly resource: string;
+  readonly namespace?: string | undefined;
+  readonly name?: string | undefined;
+}
+
+/** The server refused a request. */
+export class ApiError extends KinformError {
+  /** The HTTP status. */
+  readonly code: number;
+  /** The server's word for the failure, such as `Expired`; empty if it gave none. */
+  readonly reason: string;
+  readonly status: Status;
+  readonly action: Action;
+  /** How long the server asked us to wait. */
+  readonly retryAfterMs: number | undefined;
+
+  constructor(action: Action, status: Status, retryAfterMs?: number) {
+    super(`cannot ${describe(action)}: ${status.message || `HTTP ${status.code}`}${advice(action, status)}`);
+    const seconds = status.details?.retryAfterSeconds;
+    this.code = status.code ?? 500;
+    this.reason = status.reason ?? '';
+    this.status = status;
+    this.action = action;
+    this.retryAfterMs = retryAfterMs ?? (seconds ? seconds * 1000 : undefined);
+  }
+}
+
+/** 401: the credentials were not accepted. */
+export class UnauthorizedError extends ApiError {}
+/** 403: RBAC or an admission controller said no. */
+export class ForbiddenError extends ApiError {}
+/** 404: no such object, or no such resource. */
+export class NotFoundError extends ApiError {}
+/** 409: a precondition no longer holds, or an apply met another field manager. */
+export class ConflictError extends ApiError {}
+/** 409: the name is taken. */
+export class AlreadyExistsError extends ApiError {}
+/** 410: the resourceVersion or continue token is too old. */
+export class GoneError extends ApiError {}
+/** 422: validation or a JSON-patch `test` failed. */
+export class InvalidError extends ApiError {}
+/** 429: the server is overloaded, or a disruption budget is spent. */
+export class TooManyRequestsError extends ApiError {}
+
+/** No complete answer came. */
+export class ConnectionError extends KinformError {
+  /** False only when the request surely never left. If true, a write may have happened. */
+  readonly sent: boolean;
+
+  constructor(message: string, sent: boolean, options?: ErrorOptions) {
+    super(message, options);
+    this.sent = sent;
+  }
+}
+
+const CLASSES: Readonly<Record<number, typeof ApiError>> = {
+  401: UnauthorizedError,
+  403: ForbiddenError,
+  404: NotFoundError,
+  409: ConflictError,
+  410: GoneError,
+  422: InvalidError,
+  429: TooManyRequestsError,
+};
+
+export function apiError(action: Action, status: Status, retryAfterMs?: number): ApiError {
+  const Class = status.reason === 'AlreadyExists' ? AlreadyExistsError : (CLASSES[status.code ?? 500] ?? ApiError);
+  return new Class(action, status, retryAfterMs);
+}
+
+export function describe({ verb, resource, namespace, name }: Action): string {
+  const named = name ? ` ${JSON.stringify(name)}` : '';
+  return `${verb} ${resource}${named}${namespace ? ` in namespace ${JSON.stringify(namespace)}` : ''}`;
+}
+
+function advice({ verb, namespace }: Action, { code, message = '' }: Status): string {
+  if (code === 401) return '; check that the credentials are current and meant for this cluster';
+  if (code !== 403 || !message.includes(`cannot ${verb} resource`)) return '';
+  return `; add the verb "${verb}" to a ${namespace ? 'Role' : 'ClusterRole'}`;
+}

@@ -1,0 +1,76 @@
+import type { Clock } from './clock.ts';
+
+const listeners = new WeakMap<AbortSignal, Set<() => void>>();
+
+/**
+ * Calls `callback` when `signal` aborts, at once if it has. Returns a function that stops listening.
+ * Thousands of waiters may share one signal, and an EventTarget scans its listeners on each add and
+ * warns past ten, so all share one listener.
+ */
+export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
+  if (signal?.aborted) callback();
+  if (!signal || signal.aborted) return () => {};
+  const callbacks = listeners.get(signal) ?? new Set();
+  const entry = (): void => callback();
+  if (!listeners.has(signal)) {
+    listeners.set(signal, callbacks);
+    signal.addEventListener('abort', fire);
+  }
+  callbacks.add(entry);
+  return () => {
+    if (!callbacks.delete(entry) || callbacks.size > 0) return;
+    listeners.delete(signal);
+    signal.removeEventListener('abort', fire);
+  };
+}
+
+function fire(this: AbortSignal): void {
+  for (const callback of listeners.get(this) ?? []) callback();
+}
+
+/**
+ * An AbortController that also aborts with its parents, until it is disposed.
+ * `AbortSignal.any` leaks on a long-lived parent in Node 20.
+ */
+export class Scope extends AbortController {
+  readonly #cleanups: (() => void)[];
+
+  constructor(...parents: (AbortSignal | undefined)[]) {
+    super();
+    this.#cleanups = parents.map((parent) => onAbort(parent, () => this.abort(parent?.reason)));
+  }
+
+  /** Aborts with `reason()` after `ms`. Returns a function that lifts the deadline. */
+  deadline(clock: Clock, ms: number, reason: () => Error): () => void {
+    const cancel = clock.after(ms, () => this.abort(reason()));
+    this.#cleanups.push(cancel);
+    return cancel;
+  }
+
+  dispose(): void {
+    for (const cleanup of this.#cleanups.splice(0)) cleanup();
+  }
+}
+
+/** Resolves after `ms`, or rejects with the signal's reason. */
+export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const cancel = clock.after(ms, () => {
+      unlisten();
+      resolve();
+    });
+    const unlisten = onAbort(signal, () => {
+      cancel();
+      reject(signal?.reason);
+    });
+  });
+}
+
+/** Settles as `promise` does, or rejects with the signal's reason. The work behind `promise` goes on. */
+export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return promise;
+  return new Promise((resolve, reject) => {
+    const unlisten = onAbort(signal, () => reject(signal.reason));
+    promise.then(resolve, reject).finally(unlisten);
+  });
+}

@@ -1,0 +1,29 @@
+/** The base of every error that kinform defines. */
+export class KinformError extends Error {
+  constructor(message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.name = new.target.name;
+  }
+}
+
+/** An argument was refused before anything was sent. */
+export class UsageError extends KinformError {}
+
+/** Input went past a stated limit. */
+export class LimitError extends KinformError {}
+
+/** A deadline passed. */
+export class TimeoutError extends KinformError {}
+
+/** What was asked or waited on has been stopped or closed. */
+export class StoppedError extends KinformError {}
+
+/** A kubeconfig or a credential could not be loaded. The message never holds a secret. */
+export class ConfigError extends KinformError {}
+
+/** The server's bytes were not what the protocol promises. */
+export class DecodeError extends KinformError {}
+
+export function toError(thrown: unknown): Error {
+  return thrown instanceof Error ? thrown : new Error(String(thrown), { cause: thrown });
+}

@@ -1,0 +1,30 @@
+import { fileURLToPath } from 'node:url';
+import { defineConfig } from 'vitest/config';
+
+const source = (path: string): string => fileURLToPath(new URL(`src/${path}`, import.meta.url));
+
+const alias = [
+  { find: /^kinform$/, replacement: source('index.ts') },
+  { find: /^kinform\/(protect|testing)$/, replacement: source('$1/index.ts') },
+];
+
+export default defineConfig({
+  test: {
+    // Cluster tests mostly wait, so more workers than cores pays.
+    maxWorkers: 4,
+    projects: [
+      { resolve: { alias }, test: { name: 'unit', include: ['src/**/*.test.ts'], testTimeout: 60_000 } },
+      {
+        resolve: { alias },
+        test: {
+          name: 'cluster',
+          include: ['test/**/*.test.ts', 'examples/**/*.test.ts'],
+          globalSetup: 'test/support/global-setup.ts',
+          testTimeout: 120_000,
+          hookTimeout: 120_000,
+          expect: { poll: { timeout: 45_000, interval: 25 } },
+        },
+      },
+    ],
+  },
+});
