@@ -1,0 +1,35 @@
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
+import { ExitCode, exitCodeOf } from './exit.ts';
+import { interruptedBy } from './interrupt.ts';
+import { note } from './output.ts';
+
+const COMMANDS: readonly ((program: Command) => void)[] = [];
+
+function createProgram(): Command {
+  const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+  const program = new Command('kinform')
+    .description('Watch, wait on, claim and protect Kubernetes objects.')
+    .version(version)
+    .exitOverride()
+    .showHelpAfterError('(add --help for usage)')
+    .addHelpText('after', '\nExit codes: 0 done, 1 failed, 2 wrong usage, 3 nothing free or timed out.');
+  for (const add of COMMANDS) add(program);
+  return program;
+}
+
+/** Runs one command line and sets the exit code. The process then ends by itself. */
+export async function run(argv: readonly string[]): Promise<void> {
+  try {
+    await createProgram().parseAsync(argv);
+  } catch (error) {
+    if (error instanceof CommanderError) {
+      // Commander has printed its own message.
+      process.exitCode = error.exitCode === 0 ? ExitCode.done : ExitCode.usage;
+      return;
+    }
+    const interrupted = interruptedBy(error);
+    if (!interrupted) note(`error: ${error instanceof Error ? error.message : error}`);
+    process.exitCode = interrupted?.exitCode ?? exitCodeOf(error);
+  }
+}
