@@ -1,0 +1,2 @@
+export * from './api/index.ts';
+export * from './core/index.ts';
