@@ -1,0 +1,62 @@
+import type { ResourceDefinition } from '../../api/resource.ts';
+import { DecodeError } from '../../core/errors.ts';
+import { deepFreeze } from '../../core/freeze.ts';
+import type { Status } from '../errors.ts';
+import { Carry } from './carry.ts';
+import type { StreamDecoder, WireEvent } from './codec.ts';
+import { project, type Selection } from './selection.ts';
+import { eventOf, type Fields, isRecord, metadataOf, type PayloadReader, parseJson } from './wire.ts';
+
+const NEWLINE = 0x0a;
+
+/** Returns a function that gives a parsed object the shape that was asked for. */
+export function jsonShaper<T>(
+  { apiVersion, kind }: ResourceDefinition & { readonly apiVersion: string },
+  selection: Selection,
+  managedFields: boolean,
+): (parsed: unknown) => T {
+  return (parsed) => {
+    const metadata = metadataOf(parsed);
+    const object = parsed as Fields;
+    if (!managedFields && 'managedFields' in metadata) {
+      // A copy, because `delete` would turn the object into a hash table several times its size.
+      const { managedFields: _, ...rest } = metadata;
+      object.metadata = rest;
+    }
+    return deepFreeze(selection === true ? { apiVersion, kind, ...object } : project(object, selection)) as T;
+  };
+}
+
+/** Reads a watch: one JSON event a line. */
+export class JsonWatchDecoder<T> implements StreamDecoder<WireEvent<T>, void> {
+  readonly #carry = new Carry();
+  readonly #reader: PayloadReader<unknown, T>;
+
+  constructor(toObject: (parsed: unknown) => T) {
+    this.#reader = { object: toObject, bookmark: (parsed) => parsed, status: (parsed) => parsed };
+  }
+
+  push(chunk: Buffer): WireEvent<T>[] {
+    const events: WireEvent<T>[] = [];
+    let start = 0;
+    for (let end = chunk.indexOf(NEWLINE); end !== -1; end = chunk.indexOf(NEWLINE, start)) {
+      const line = this.#carry.takeText(chunk, start, end);
+      start = end + 1;
+      if (line.trim() === '') continue;
+      const event = parseJson(line);
+      if (!isRecord(event)) throw new DecodeError('a watch event is not an object');
+      events.push(eventOf(event.type, event.object, this.#reader));
+    }
+    this.#carry.add(chunk, start, chunk.length);
+    return events;
+  }
+
+  end(): void {
+    if (this.#carry.take().toString().trim() !== '') throw new DecodeError('the watch ended in the middle of an event');
+  }
+}
+
+export function jsonStatus(body: Buffer): Status | undefined {
+  const parsed = parseJson(body.toString());
+  return isRecord(parsed) && parsed.kind === 'Status' ? (parsed as Status) : undefined;
+}
