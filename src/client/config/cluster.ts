@@ -1,0 +1,57 @@
+import { unescape as percentDecode } from 'node:querystring';
+import type { ClusterConfig } from './config.ts';
+import type { Fields } from './fields.ts';
+import { checkAuthority, readPem } from './pem.ts';
+import { parseProxyUrl, proxyFromEnvironment } from './proxy.ts';
+
+export type Endpoint = Pick<ClusterConfig, 'server' | 'ca' | 'insecure' | 'serverName' | 'proxy'>;
+
+export interface Address {
+  readonly server: URL;
+  /** The user and password that were written in the URL. */
+  readonly login: { readonly username: string; readonly password: string } | undefined;
+}
+
+/** As in kubectl, an address with no scheme is plain HTTP. Undefined if `text` is no address. */
+export function parseAddress(text: string): Address | undefined {
+  const url = URL.parse(text.includes('://') ? text : `http://${text}`);
+  if (!url || (url.protocol !== 'https:' && url.protocol !== 'http:')) return undefined;
+  const login = { username: percentDecode(url.username), password: percentDecode(url.password) };
+  return { server: new URL(url.origin + url.pathname), login: login.username ? login : undefined };
+}
+
+/** How to reach `server` with a cluster's settings. */
+export async function endpointOf(cluster: Fields, server: URL, env: NodeJS.ProcessEnv): Promise<Endpoint> {
+  const proxyUrl = cluster.text('proxy-url');
+  const proxy = proxyUrl
+    ? parseProxyUrl(proxyUrl, `"proxy-url" of ${cluster.subject}`)
+    : proxyFromEnvironment(server, env);
+  if (server.protocol === 'http:') return { server, proxy };
+  const pem = await readPem(cluster, 'certificate-authority');
+  const insecure = cluster.flag('insecure-skip-tls-verify');
+  if (pem && insecure)
+    throw cluster.error('a certificate authority and "insecure-skip-tls-verify" are both set; keep one');
+  const ca = pem === undefined ? undefined : checkAuthority(pem, `the certificate authority of ${cluster.subject}`);
+  return { server, proxy, ca, insecure, serverName: cluster.text('tls-server-name') };
+}
+
+/** The `spec.cluster` of an ExecCredential. */
+export function describeCluster(cluster: Fields, { server, ca, insecure, serverName }: Endpoint): object {
+  const extension = cluster
+    .children('extensions')
+    .find((item) => item.text('name') === 'client.authentication.k8s.io/exec');
+  const described = {
+    server: server.href.replace(/\/$/, ''),
+    'tls-server-name': serverName,
+    'insecure-skip-tls-verify': insecure || undefined,
+    'certificate-authority-data': ca && Buffer.from(ca).toString('base64'),
+    'proxy-url': cluster.text('proxy-url'),
+    'disable-compression': cluster.flag('disable-compression') || undefined,
+    config: extension?.raw('extension') ?? null,
+  };
+  try {
+    return JSON.parse(JSON.stringify(described));
+  } catch {
+    throw cluster.error('its exec extension contains itself');
+  }
+}

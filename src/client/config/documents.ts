@@ -1,0 +1,56 @@
+import { type Document, LineCounter, parseAllDocuments, Schema, type Tags } from 'yaml';
+import { ConfigError } from '../../core/errors.ts';
+
+const BOOLEAN = 'tag:yaml.org,2002:bool';
+const MAX_ALIAS_USES = 10_000;
+
+/** kubectl reads `yes` and `off` as YAML 1.1 does, but leaves dates and `12:30` as text, as 1.2 does. */
+function kubectlTags(core: Tags): Tags {
+  return [...new Schema({ schema: 'yaml-1.1' }).tags.filter(({ tag }) => tag === BOOLEAN), ...core];
+}
+
+/**
+ * The values of the YAML or JSON documents in `text`, each checked only when it is reached.
+ * The parser's messages quote the source, which may hold secrets, so only a code and a position are passed on.
+ */
+export function* parseDocuments(text: string, subject: string): Generator<unknown> {
+  const lineCounter = new LineCounter();
+  const documents = parseAllDocuments(text, {
+    customTags: kubectlTags,
+    lineCounter,
+    logLevel: 'silent',
+    merge: true,
+    prettyErrors: false,
+    schema: 'core',
+    uniqueKeys: false,
+  });
+  for (const document of documents) {
+    const [error] = document.errors;
+    if (error) {
+      const { line, col } = lineCounter.linePos(error.pos[0]);
+      const problem = PROBLEMS[error.code] ?? error.code.toLowerCase().replaceAll('_', ' ');
+      throw new ConfigError(`${subject} is not valid YAML or JSON: ${problem} at line ${line}, column ${col}`);
+    }
+    yield toValue(document, subject);
+  }
+}
+
+const PROBLEMS: Readonly<Record<string, string>> = {
+  BAD_DQ_ESCAPE: 'a bad escape in double quotes (double each backslash)',
+  BAD_INDENT: 'bad indentation or an unclosed bracket',
+  BLOCK_AS_IMPLICIT_KEY: 'bad indentation or an unquoted ": "',
+  MISSING_CHAR: 'a missing quote, colon, comma or dash',
+  MULTILINE_IMPLICIT_KEY: 'a key without a colon, or a wrapped line',
+  RESOURCE_EXHAUSTION: 'nesting that is too deep',
+  TAB_AS_INDENT: 'a tab as indentation',
+};
+
+function toValue(document: Document, subject: string): unknown {
+  try {
+    return document.toJS({ maxAliasCount: MAX_ALIAS_USES });
+  } catch {
+    throw new ConfigError(
+      `${subject} is not valid YAML: an alias has no anchor, merges what is not a mapping, or expands over ${MAX_ALIAS_USES} times`,
+    );
+  }
+}

@@ -1,0 +1,121 @@
+import type { Clock } from '../../core/clock.ts';
+import { ConfigError, UsageError } from '../../core/errors.ts';
+import type { Logger } from '../../core/logger.ts';
+import { fromClientNode } from './client-node.ts';
+import { describeCluster, endpointOf, parseAddress } from './cluster.ts';
+import type { ClusterConfig, ConfigOptions, Impersonation } from './config.ts';
+import { Fields } from './fields.ts';
+import { defaultPaths, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from './kubeconfig.ts';
+import { type Entries, serviceAccount, whyNoServiceAccount } from './service-account.ts';
+import { credentialsOf, impersonationOf } from './user.ts';
+
+export interface LoadContext {
+  readonly clock: Clock;
+  readonly logger: Logger;
+  /** Default: the process's. */
+  readonly env?: NodeJS.ProcessEnv | undefined;
+}
+
+/** Finds the cluster and the user as kubectl does, but never falls back on `localhost:8080`. Sends nothing. */
+export async function loadConfig(options: ConfigOptions, context: LoadContext): Promise<ClusterConfig> {
+  const { clock, logger, env = process.env } = context;
+  checkOptions(options);
+  const { cluster, user, namespace } = await findEntries(options, env);
+  const address = parseAddress(options.server || cluster.required('server'));
+  if (!address) {
+    const problem = '"server" must be an https:// or http:// URL';
+    throw options.server ? new UsageError(problem) : cluster.error(problem);
+  }
+  const endpoint = await endpointOf(cluster, address.server, env);
+  // As in kubectl, a user's credentials never travel over plain HTTP.
+  const presented = address.server.protocol === 'https:' && user.keys().length > 0;
+  const credentials = await credentialsOf(presented ? user : new Fields(address.login, cluster.subject), {
+    clock,
+    logger,
+    env,
+    describeCluster: () => describeCluster(cluster, endpoint),
+    reread: async () => sameUser(user, await readSource(options, env)),
+  });
+  return {
+    ...endpoint,
+    // A name set for the cluster's own address does not apply to another.
+    serverName: options.server ? undefined : endpoint.serverName,
+    namespace: namespace || 'default',
+    impersonate: options.impersonate ?? impersonationOf(user),
+    credentials,
+  };
+}
+
+function checkOptions({ context, server, serviceAccountDir, impersonate }: ConfigOptions): void {
+  for (const [name, value] of Object.entries({ context, server, serviceAccountDir })) {
+    if (value !== undefined && typeof value !== 'string') throw new UsageError(`${name} must be a string`);
+  }
+  // Without a name the server would ignore the request to impersonate, and act with our own rights.
+  if (impersonate !== undefined && !isImpersonation(impersonate)) {
+    throw new UsageError('impersonate needs a username; its groups, and each value of its extra, are lists of strings');
+  }
+}
+
+function isImpersonation(value: Impersonation | null): boolean {
+  if (typeof value?.username !== 'string' || value.username.trim() === '') return false;
+  const lists = [[value.uid ?? ''], value.groups ?? [], ...Object.values(value.extra ?? {})];
+  return lists.every((list) => Array.isArray(list) && list.every((item) => typeof item === 'string'));
+}
+
+async function readSource({ kubeconfig }: ConfigOptions, env: NodeJS.ProcessEnv): Promise<Kubeconfig | undefined> {
+  if (kubeconfig === undefined || kubeconfig === '') return mergeKubeconfigs(defaultPaths(env));
+  return typeof kubeconfig === 'string' ? readKubeconfig(kubeconfig) : fromClientNode(kubeconfig);
+}
+
+async function findEntries(options: ConfigOptions, env: NodeJS.ProcessEnv): Promise<Entries> {
+  const kubeconfig = await readSource(options, env);
+  const pod = await serviceAccount(env, options.serviceAccountDir);
+  const name = options.context || kubeconfig?.currentContext;
+  if (kubeconfig && name) {
+    const entries = entriesOf(kubeconfig, name, options.server);
+    return { ...entries, namespace: entries.namespace ?? pod?.namespace };
+  }
+  if (pod && !name && !options.kubeconfig) return pod;
+  if (options.server && !name) {
+    const none = new Fields({}, 'the server option');
+    return { cluster: none, user: none, namespace: undefined };
+  }
+  if (kubeconfig) {
+    throw new ConfigError(`${kubeconfig.subject} has no current-context; ${choices(kubeconfig.contexts, 'context')}`);
+  }
+  const missing = `there is no kubeconfig at ${defaultPaths(env)
+    .map((path) => JSON.stringify(path))
+    .join(' or ')}`;
+  if (name) throw new ConfigError(`cannot find the context ${JSON.stringify(name)}: ${missing}`);
+  throw new ConfigError(
+    `cannot find a cluster: ${missing}, and ${whyNoServiceAccount(env, options.serviceAccountDir)}; set KUBECONFIG, or start a local cluster with "kinform sandbox"`,
+  );
+}
+
+function entriesOf(
+  { subject, contexts, clusters, users }: Kubeconfig,
+  name: string,
+  server: string | undefined,
+): Entries {
+  const find = (entries: ReadonlyMap<string, Fields>, kind: string, wanted = '', optional = false): Fields => {
+    const found = entries.get(wanted) ?? (optional ? new Fields({}, subject) : undefined);
+    if (found) return found;
+    throw new ConfigError(`${subject} has no ${kind} ${JSON.stringify(wanted)}; ${choices(entries, kind)}`);
+  };
+  const context = find(contexts, 'context', name);
+  const cluster = find(clusters, 'cluster', context.text('cluster'), Boolean(server));
+  const secure = parseAddress(server || cluster.required('server'))?.server.protocol === 'https:';
+  const user = context.text('user');
+  return { cluster, user: find(users, 'user', user, !user || !secure), namespace: context.text('namespace') };
+}
+
+function choices(entries: ReadonlyMap<string, Fields>, kind: string): string {
+  const names = [...entries.keys()].slice(0, 10).map((name) => JSON.stringify(name));
+  if (names.length === 0) return `it defines no ${kind}s`;
+  return `its ${kind}s are ${names.join(', ')}${entries.size > names.length ? ' and more' : ''}`;
+}
+
+/** Found by name and file, not through the current context, which may by now be another cluster's. */
+function sameUser(user: Fields, kubeconfig: Kubeconfig | undefined): Fields {
+  return [...(kubeconfig?.users.values() ?? [])].find(({ subject }) => subject === user.subject) ?? user;
+}
