@@ -55,9 +55,9 @@ spec:
           type: object
           required: [spec]
           properties:
-            apiVersion: {type: string}
-            kind: {type: string}
-            metadata: {type: object}
+            apiVersion: { type: string }
+            kind: { type: string }
+            metadata: { type: object }
             spec:
               description: Which pods to guard, and how many must stay.
               type: object
@@ -80,7 +80,7 @@ spec:
                     matchLabels:
                       description: Labels that a pod must all have.
                       type: object
-                      additionalProperties: {type: string}
+                      additionalProperties: { type: string }
                     matchExpressions:
                       description: Requirements that a pod must all meet.
                       type: array
@@ -89,13 +89,13 @@ spec:
                         type: object
                         required: [key, operator]
                         properties:
-                          key: {type: string, description: A label's name.}
-                          operator: {type: string, description: 'In, NotIn, Exists or DoesNotExist.'}
+                          key: { type: string, description: A label's name. }
+                          operator: { type: string, description: "In, NotIn, Exists or DoesNotExist." }
                           values:
                             description: At least one for In and NotIn, otherwise none.
                             type: array
                             x-kubernetes-list-type: atomic
-                            items: {type: string}
+                            items: { type: string }
                 aggregationSelector:
                   description: The pods that are counted, if more than `selector` matches. It must cover all of those.
                   type: object
@@ -104,7 +104,7 @@ spec:
                     matchLabels:
                       description: Labels that a pod must all have.
                       type: object
-                      additionalProperties: {type: string}
+                      additionalProperties: { type: string }
                     matchExpressions:
                       description: Requirements that a pod must all meet.
                       type: array
@@ -113,13 +113,13 @@ spec:
                         type: object
                         required: [key, operator]
                         properties:
-                          key: {type: string, description: A label's name.}
-                          operator: {type: string, description: 'In, NotIn, Exists or DoesNotExist.'}
+                          key: { type: string, description: A label's name. }
+                          operator: { type: string, description: "In, NotIn, Exists or DoesNotExist." }
                           values:
                             description: At least one for In and NotIn, otherwise none.
                             type: array
                             x-kubernetes-list-type: atomic
-                            items: {type: string}
+                            items: { type: string }
                 admissionHistoryConfig:
                   description: Overrides the components' defaults for this protector. The generator leaves it alone.
                   type: object
@@ -158,10 +158,10 @@ spec:
                         type: object
                         required: [availableReplicas, totalReplicas]
                         properties:
-                          totalReplicas: {type: integer, format: int32, minimum: 0, description: All matching pods.}
-                          scheduledReplicas: {type: integer, format: int32, description: Those given a node.}
-                          runningReplicas: {type: integer, format: int32, description: Those running.}
-                          readyReplicas: {type: integer, format: int32, description: Those ready.}
+                          totalReplicas: { type: integer, format: int32, minimum: 0, description: All matching pods. }
+                          scheduledReplicas: { type: integer, format: int32, description: Those given a node. }
+                          runningReplicas: { type: integer, format: int32, description: Those running. }
+                          readyReplicas: { type: integer, format: int32, description: Those ready. }
                           availableReplicas:
                             description: Those ready for `minReadySeconds`.
                             type: integer
@@ -182,21 +182,22 @@ spec:
                               type: object
                               required: [startTime]
                               properties:
-                                podUID: {type: string, description: The one pod's UID.}
-                                podName: {type: string, description: The one pod's name.}
-                                startTime: {type: string, format: date-time, description: The first admission.}
-                                endTime: {type: string, format: date-time, description: A compacted bucket's last admission.}
-                                counter: {type: integer, format: int32, description: A compacted bucket's deletions.}
+                                podUID: { type: string, description: The one pod's UID. }
+                                podName: { type: string, description: The one pod's name. }
+                                startTime: { type: string, format: date-time, description: The first admission. }
+                                endTime:
+                                  { type: string, format: date-time, description: A compacted bucket's last admission. }
+                                counter: { type: integer, format: int32, description: A compacted bucket's deletions. }
                 summary:
                   description: Sums over all cells, for people. No decision reads them.
                   type: object
                   required: [aggregatedAvailableReplicas, estimatedAvailableReplicas, totalReplicas]
                   properties:
-                    totalReplicas: {type: integer, format: int32, description: All matching pods.}
-                    aggregatedScheduled: {type: integer, format: int32, description: Those given a node.}
-                    aggregatedRunning: {type: integer, format: int32, description: Those running.}
-                    aggregatedReady: {type: integer, format: int32, description: Those ready.}
-                    aggregatedAvailableReplicas: {type: integer, format: int32, description: Those available.}
+                    totalReplicas: { type: integer, format: int32, description: All matching pods. }
+                    aggregatedScheduled: { type: integer, format: int32, description: Those given a node. }
+                    aggregatedRunning: { type: integer, format: int32, description: Those running. }
+                    aggregatedReady: { type: integer, format: int32, description: Those ready. }
+                    aggregatedAvailableReplicas: { type: integer, format: int32, description: Those available. }
                     estimatedAvailableReplicas:
                       description: Those available, less all reservations.
                       type: integer
