@@ -1,0 +1,160 @@
+import { keyOf } from '../api/key.ts';
+import type { Kube } from '../client/client.ts';
+import { AlreadyExistsError, ApiError, ConflictError } from '../client/errors.ts';
+import { Scope, sleep } from '../core/abort.ts';
+import { jitter } from '../core/backoff.ts';
+import { StoppedError, UsageError } from '../core/errors.ts';
+import { Listeners } from '../core/listeners.ts';
+import { type Logger, withFields } from '../core/logger.ts';
+import { LeaseLock } from './lease-lock.ts';
+import { type ElectionSettings, electionSettings, type LeaderElectionOptions } from './options.ts';
+import { type Leadership, Term } from './term.ts';
+
+/** Before the Lease has ever been seen, these mean a wrong name, namespace or Role, which waiting will not mend. */
+const MISCONFIGURED = [400, 401, 403, 404, 422];
+
+/** Elects one leader among processes through a Lease, in the way of client-go, with which it can share one. */
+export class LeaderElector {
+  /** @internal */
+  readonly settings: ElectionSettings;
+  readonly #kube: Kube;
+  readonly #lock: LeaseLock;
+  readonly #logger: Logger;
+  readonly #listeners: Listeners<string | undefined>;
+  #announced: string | undefined;
+  #term: Term | undefined;
+  #running = false;
+
+  constructor(kube: Kube, options: LeaderElectionOptions) {
+    this.settings = electionSettings(options, kube.namespace);
+    this.#kube = kube;
+    this.#lock = new LeaseLock(kube, this.settings);
+    this.#logger = withFields(kube.logger, { lease: keyOf(this.settings), identity: this.identity });
+    this.#listeners = new Listeners((err) => this.#logger.error({ err }, 'a leader listener failed'));
+  }
+
+  get identity(): string {
+    return this.settings.identity;
+  }
+
+  /** Whether this process leads at this instant. */
+  get isLeader(): boolean {
+    return this.#term?.held ?? false;
+  }
+
+  /** The holder last seen in the Lease. */
+  get leader(): string | undefined {
+    return this.#lock.holder;
+  }
+
+  /** Calls `listener` when the Lease is seen to change hands. Returns a function that stops that. */
+  onLeader(listener: (identity: string | undefined) => unknown): () => void {
+    return this.#listeners.add(listener);
+  }
+
+  /**
+   * Campaigns, and calls `lead` each time this process becomes the leader. The signal given to `lead` aborts when the
+   * leadership is lost or `signal` aborts; `lead` should then return. After a loss, the campaign resumes.
+   * Otherwise the Lease is renewed until `lead` has settled, then released, and `run` settles as `lead` did.
+   */
+  async run(
+    lead: (leadership: Leadership) => unknown,
+    { signal }: { readonly signal?: AbortSignal | undefined } = {},
+  ): Promise<void> {
+    if (this.#running) throw new UsageError('this elector is already running; make one for each candidate');
+    this.#running = true;
+    try {
+      for (let term = await this.#campaign(signal); term; term = await this.#campaign(signal)) {
+        if (await this.#serve(term, lead, signal)) return;
+      }
+    } finally {
+      await this.#lock.release().catch((err) => this.#logger.warn({ err }, 'cannot release the Lease; it will expire'));
+      this.#announce();
+      this.#running = false;
+    }
+  }
+
+  async #campaign(signal: AbortSignal | undefined): Promise<Term | undefined> {
+    const { clock } = this.#kube;
+    const { renewDeadlineMs, retryPeriodMs } = this.settings;
+    while (!signal?.aborted) {
+      try {
+        const sentAt = await this.#lock.acquire(signal);
+        const term = sentAt === undefined ? undefined : new Term(clock, keyOf(this.settings), sentAt + renewDeadlineMs);
+        this.#term = term;
+        this.#announce();
+        if (term?.held) return term;
+      } catch (err) {
+        if (signal?.aborted) break;
+        if (err instanceof StoppedError || err instanceof UsageError) throw err;
+        if (err instanceof ApiError && MISCONFIGURED.includes(err.code) && !this.#lock.everSeen) throw err;
+        const outrun = err instanceof ConflictError || err instanceof AlreadyExistsError;
+        if (!outrun) this.#logger.warn({ err }, 'cannot acquire the Lease');
+      }
+      const untilFree = this.#lock.freeAt - clock.monotonic();
+      await this.#pause(Math.min(jitter(retryPeriodMs), untilFree > 0 ? untilFree : Infinity), signal);
+    }
+    return undefined;
+  }
+
+  /** Returns whether the term lasted for as long as `lead` ran. */
+  async #serve(
+    term: Term,
+    lead: (leadership: Leadership) => unknown,
+    signal: AbortSignal | undefined,
+  ): Promise<boolean> {
+    this.#logger.info({}, 'became the leader');
+    const scope = new Scope(term.signal, signal);
+    const renewing = this.#renew(term);
+    try {
+      await lead({ signal: scope.signal, guard: term.guard });
+      return term.held;
+    } catch (err) {
+      if (term.held && !scope.signal.aborted) throw err;
+      if (err !== scope.signal.reason) this.#logger.warn({ err }, "the leader's work failed as it was stopped");
+      return term.held;
+    } finally {
+      const lost = !term.held;
+      term.end('it was released');
+      scope.dispose();
+      await renewing;
+      if (lost) {
+        this.#logger.error({ err: term.signal.reason }, 'lost the leadership');
+        this.#lock.abandon();
+      }
+    }
+  }
+
+  async #renew(term: Term): Promise<void> {
+    const { clock } = this.#kube;
+    const { renewDeadlineMs, retryPeriodMs } = this.settings;
+    for (let sentAt = clock.monotonic(); ; ) {
+      await this.#pause(sentAt + retryPeriodMs - clock.monotonic(), term.signal);
+      if (!term.held) return;
+      sentAt = clock.monotonic();
+      try {
+        if (await this.#lock.renew(term.signal)) term.extend(sentAt + renewDeadlineMs);
+        else term.end(this.#takenBy());
+        this.#announce();
+      } catch (err) {
+        if (term.held) this.#logger.warn({ err }, 'cannot renew the Lease');
+      }
+    }
+  }
+
+  #takenBy(): string {
+    if (this.leader === this.identity) return 'another process took it under the same identity; give each its own';
+    return this.leader ? `${JSON.stringify(this.leader)} holds it` : 'its holder was cleared';
+  }
+
+  /** Ends early, without an error, when `signal` aborts. */
+  #pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
+    return sleep(this.#kube.clock, ms, signal).catch(() => {});
+  }
+
+  #announce(): void {
+    if (this.leader === this.#announced) return;
+    this.#announced = this.leader;
+    this.#listeners.emit(this.leader);
+  }
+}

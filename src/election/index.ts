@@ -1,0 +1,3 @@
+export { LeaderElector } from './elector.ts';
+export type { LeaderElectionOptions } from './options.ts';
+export { type Leadership, LeadershipLostError } from './term.ts';

@@ -1,0 +1,228 @@
+import { abortable, onAbort } from '../core/abort.ts';
+import { type BackoffOptions, backoffMs } from '../core/backoff.ts';
+import { type Clock, systemClock } from '../core/clock.ts';
+import { toError, UsageError } from '../core/errors.ts';
+import { TokenBucket } from '../core/token-bucket.ts';
+import { checkCount, checkKnown, checkMs } from './check.ts';
+import { Lanes, moreUrgent, PRIORITIES, type Priority } from './lanes.ts';
+import {
+  type AddOptions,
+  PACING_OPTIONS,
+  type ProcessOptions,
+  type QueueObserver,
+  type WorkQueueOptions,
+} from './options.ts';
+import { Timetable } from './timetable.ts';
+
+interface Entry<K> {
+  readonly key: K;
+  priority: Priority;
+  /** Debouncing cannot put the key off past this. */
+  latest: number;
+  /** When its delay ended; undefined while it is in the timetable. */
+  dueAt: number | undefined;
+}
+
+/**
+ * Hands keys to workers. A key waits at most once, is never worked on twice at a time, and runs again if it was added
+ * meanwhile. Keys are compared as in a Map.
+ */
+export class WorkQueue<K extends NonNullable<unknown> = string> {
+  // A key has at most one entry. An entry is in the lanes exactly when it is due and its key is not active.
+  readonly #waiting = new Map<K, Entry<K>>();
+  /** When each key in work was taken, oldest first. */
+  readonly #active = new Map<K, number>();
+  readonly #lanes = new Lanes<Entry<K>>();
+  readonly #timetable: Timetable<Entry<K>>;
+  readonly #failures = new Map<K, number>();
+  readonly #takers = new Set<(key: K | undefined) => void>();
+  readonly #drainers: (() => void)[] = [];
+  readonly #clock: Clock;
+  readonly #backoff: BackoffOptions;
+  readonly #bucket: TokenBucket;
+  readonly #debounceMs: number;
+  readonly #maxDebounceMs: number;
+  readonly #observer: QueueObserver | undefined;
+  #shutDown = false;
+
+  constructor(options: WorkQueueOptions = {}) {
+    checkKnown('a work queue', options, [...PACING_OPTIONS, 'clock', 'observer']);
+    const { baseMs, maxMs } = options.backoff ?? { baseMs: 5, maxMs: 1_000_000 };
+    this.#clock = options.clock ?? systemClock;
+    this.#backoff = { baseMs: checkMs('backoff.baseMs', baseMs), maxMs: checkMs('backoff.maxMs', maxMs) };
+    this.#bucket = new TokenBucket(options.rateLimit ?? { qps: 10, burst: 100 }, this.#clock);
+    this.#debounceMs = checkMs('debounceMs', options.debounceMs ?? 0);
+    this.#maxDebounceMs = checkMs('maxDebounceMs', options.maxDebounceMs ?? 10 * this.#debounceMs);
+    this.#observer = options.observer;
+    this.#timetable = new Timetable(this.#clock, (entry) => this.#release(entry));
+  }
+
+  /** Keys that wait, delayed ones included. */
+  get size(): number {
+    return this.#waiting.size;
+  }
+
+  /** Keys that a worker could take now. */
+  get ready(): number {
+    return this.#lanes.size;
+  }
+
+  /** Keys that are taken and not yet done. */
+  get active(): number {
+    return this.#active.size;
+  }
+
+  /** Asks for `key` to be worked on. Does nothing after `shutdown`. */
+  add(key: K, { priority = 'normal', delayMs }: AddOptions = {}): void {
+    if (key === undefined || key === null) throw new UsageError(`a queue's key cannot be ${key}`);
+    if (!PRIORITIES.includes(priority)) {
+      throw new UsageError(`a priority is one of ${PRIORITIES.join(', ')}, not ${String(priority)}`);
+    }
+    if (delayMs !== undefined) checkMs('delayMs', delayMs);
+    if (this.#shutDown) return;
+    const entry = this.#waiting.get(key) ?? { key, priority, latest: Infinity, dueAt: undefined };
+    this.#waiting.set(key, entry);
+    if (moreUrgent(entry.priority, priority) !== entry.priority) {
+      this.#lanes.delete(entry, entry.priority);
+      entry.priority = priority;
+    }
+    if (entry.dueAt !== undefined) {
+      this.#offer(entry);
+      return;
+    }
+    const now = this.#clock.monotonic();
+    entry.latest = Math.min(entry.latest, now + (delayMs ?? this.#maxDebounceMs));
+    const at = Math.min(entry.latest, delayMs === undefined ? now + this.#debounceMs : this.#timetable.timeOf(entry));
+    if (at > now) {
+      this.#timetable.set(entry, at);
+      return;
+    }
+    this.#timetable.delete(entry);
+    this.#release(entry);
+  }
+
+  /** Counts a failure and adds `key` after its backoff, or later if the rate limit says so. Returns the delay. */
+  retry(key: K, { priority }: Pick<AddOptions, 'priority'> = {}): number {
+    const failures = this.failures(key);
+    const delayMs = Math.max(backoffMs(failures, this.#backoff), this.#bucket.reserve());
+    this.add(key, { priority, delayMs });
+    if (!this.#shutDown) this.#failures.set(key, failures + 1);
+    this.#observer?.retried();
+    return delayMs;
+  }
+
+  /** How many times `key` has been retried since it was last forgotten. */
+  failures(key: K): number {
+    return this.#failures.get(key) ?? 0;
+  }
+
+  /** Resets the key's backoff. Call it after a success, or its count is kept for good. */
+  forget(key: K): void {
+    this.#failures.delete(key);
+  }
+
+  /** The next key, which must be passed to `done`. Undefined once the queue is shut down or `signal` aborts. */
+  take({ signal }: { readonly signal?: AbortSignal | undefined } = {}): Promise<K | undefined> {
+    if (this.#shutDown || signal?.aborted) return Promise.resolve(undefined);
+    if (this.#lanes.size > 0) return Promise.resolve(this.#next());
+    return new Promise((resolve) => {
+      const taker = (key: K | undefined): void => {
+        this.#takers.delete(taker);
+        unlisten();
+        resolve(key);
+      };
+      const unlisten = onAbort(signal, () => taker(undefined));
+      this.#takers.add(taker);
+    });
+  }
+
+  /** Ends the work on a taken key. */
+  done(key: K): void {
+    const since = this.#active.get(key);
+    if (since === undefined)
+      throw new UsageError(`done(${String(key)}) needs a key that was taken and is not yet done`);
+    this.#active.delete(key);
+    this.#observer?.finished(this.#clock.monotonic() - since);
+    const entry = this.#waiting.get(key);
+    if (entry?.dueAt !== undefined) this.#offer(entry);
+    this.#checkDrained();
+  }
+
+  /**
+   * Runs `work` on each key: a throw retries it with backoff, and a success resets that.
+   * Resolves when the queue is shut down or `signal` aborts, once the work in progress has ended.
+   */
+  async process(work: (key: K) => unknown, options: ProcessOptions<K> = {}): Promise<void> {
+    checkKnown('process', options, ['concurrency', 'signal', 'onError']);
+    const { concurrency = 1, signal, onError = (error) => process.emitWarning(error) } = options;
+    const worker = async (): Promise<void> => {
+      for (let key = await this.take({ signal }); key !== undefined; key = await this.take({ signal })) {
+        try {
+          await work(key);
+          this.forget(key);
+        } catch (thrown) {
+          this.retry(key);
+          onError(toError(thrown), key);
+        } finally {
+          this.done(key);
+        }
+      }
+    };
+    await Promise.all(Array.from({ length: checkCount('concurrency', concurrency) }, worker));
+  }
+
+  /** Resolves once no key is ready or in work. It does not wait for delayed keys. */
+  drain({ signal }: { readonly signal?: AbortSignal | undefined } = {}): Promise<void> {
+    const drained = new Promise<void>((resolve) => this.#drainers.push(resolve));
+    this.#checkDrained();
+    return abortable(drained, signal);
+  }
+
+  /** Drops every waiting key, clears the timer and dismisses the workers. `drain` then waits for those in work. */
+  shutdown(): void {
+    this.#shutDown = true;
+    for (const entry of this.#waiting.values()) this.#lanes.delete(entry, entry.priority);
+    this.#waiting.clear();
+    this.#failures.clear();
+    this.#timetable.clear();
+    for (const taker of this.#takers) taker(undefined);
+    this.#checkDrained();
+  }
+
+  /** @internal */
+  readyAt(priority: Priority): number {
+    return this.#lanes.sizeOf(priority);
+  }
+
+  /** @internal How long each key in work has been so, longest first. */
+  activeMs(): number[] {
+    const now = this.#clock.monotonic();
+    return Array.from(this.#active.values(), (since) => now - since);
+  }
+
+  #release(entry: Entry<K>): void {
+    entry.dueAt = this.#clock.monotonic();
+    this.#observer?.added();
+    this.#offer(entry);
+  }
+
+  #offer(entry: Entry<K>): void {
+    if (this.#active.has(entry.key)) return;
+    this.#lanes.add(entry, entry.priority);
+    const [taker] = this.#takers;
+    taker?.(this.#next());
+  }
+
+  #next(): K {
+    const { key, dueAt } = this.#lanes.shift() as Entry<K>;
+    const now = this.#clock.monotonic();
+    this.#waiting.delete(key);
+    this.#active.set(key, now);
+    this.#observer?.taken(now - (dueAt ?? now));
+    return key;
+  }
+
+  #checkDrained(): void {
+    if (this.#active.size === 0 && this.#lanes.size === 0) for (const resolve of this.#drainers.splice(0)) resolve();
+  }
+}
