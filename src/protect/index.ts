@@ -1,0 +1,26 @@
+export type {
+  AggregatorElection,
+  AggregatorObserver,
+  AggregatorOptions,
+  SyncTimeAlgorithm,
+  UpdateTriggerOptions,
+} from './aggregator/options.ts';
+export type { HealthCriterion } from './model/health.ts';
+export { FORCE_DELETE_ANNOTATION, HEALTH_CRITERION_ANNOTATION } from './model/names.ts';
+export {
+  type AdmissionBucket,
+  type AdmissionHistoryConfig,
+  type CellAggregation,
+  type CellStatus,
+  PodProtector,
+  type PodProtectorSpec,
+  type PodProtectorStatus,
+  type StatusSummary,
+} from './model/protector.ts';
+export type {
+  ListenOptions,
+  ReviewStatus,
+  SecureListenOptions,
+  WebhookObserver,
+  WebhookOptions,
+} from './webhook/options.ts';

@@ -1,0 +1,99 @@
+import type { Clock, Kube, Logger } from '../../index.ts';
+import type { Verdict } from '../model/admission.ts';
+import type { AdmissionHistoryConfig } from '../model/protector.ts';
+
+export interface WebhookOptions {
+  /** The cluster that holds the protectors. */
+  readonly core: Kube;
+  /**
+   * Where the pod of an eviction is looked up: one client for every cell, or one for each cell id.
+   * An eviction in a cell that has none is denied.
+   */
+  readonly workers?: Kube | ReadonlyMap<string, Kube> | undefined;
+  /** The only cells that are served. Default: any. */
+  readonly cells?: readonly string[] | undefined;
+  /** Where protectors are watched. Default: everywhere. */
+  readonly namespaces?: readonly string[] | undefined;
+  /** At least one of `http` and `https` is needed. The API server calls only HTTPS. */
+  readonly http?: ListenOptions | undefined;
+  readonly https?: SecureListenOptions | undefined;
+  /** Reviews are posted to `{pathPrefix}/{cell}`. Default: none. */
+  readonly pathPrefix?: string | undefined;
+  /** Account for every deletion, and deny none. */
+  readonly dryRun?: boolean | undefined;
+  /** For protectors that do not set their own. */
+  readonly defaults?: AdmissionHistoryConfig | undefined;
+  /** The pause before a failed status write is tried again. Default: 100 ms. */
+  readonly retryBackoffMs?: number | undefined;
+  /** Up to this much is added to that pause at random. Default: 100 ms. */
+  readonly retryJitterMs?: number | undefined;
+  /** A larger review gets 413. Default: 8 MiB. */
+  readonly maxBodyBytes?: number | undefined;
+  /** A review that takes longer to arrive gets 408. Default: 5 s. */
+  readonly bodyTimeoutMs?: number | undefined;
+  readonly observer?: WebhookObserver | undefined;
+  /** Default: the core client's. */
+  readonly clock?: Clock | undefined;
+  /** Default: the core client's. */
+  readonly logger?: Logger | undefined;
+}
+
+export interface ListenOptions {
+  /** 0 picks a free one. */
+  readonly port: number;
+  /** Default: every interface. */
+  readonly host?: string | undefined;
+}
+
+export interface SecureListenOptions extends ListenOptions {
+  /** PEM files. They are read again when they change. */
+  readonly certFile: string;
+  readonly keyFile: string;
+  /** If given, a caller must show a certificate that one of these authorities signed. */
+  readonly clientCaFile?: string | undefined;
+  /** How often the files are checked for a change. Default: 10 s. */
+  readonly reloadMs?: number | undefined;
+}
+
+/** How a review ended, in the words of Podseidon's `webhook_request` metric. */
+export type ReviewStatus =
+  | 'AdmittedAll'
+  | 'Unmatched'
+  | 'AlreadyTerminating'
+  | 'AlreadyUnhealthy'
+  | 'NotRelevant'
+  | 'NotFound'
+  | 'RetryAdvised'
+  | 'Rejected'
+  | 'Error';
+
+/** Hears what the webhook does, for metrics. A method that throws is logged and disturbs nothing. */
+export interface WebhookObserver {
+  /** A review was answered. Under a dry run or a forced deletion, a `Rejected` one is still `allowed`. */
+  onReview?(event: {
+    readonly cell: string;
+    readonly status: ReviewStatus;
+    readonly allowed: boolean;
+    readonly durationMs: number;
+  }): void;
+  /** One protector judged one deletion, after `retries` failed writes. */
+  onVerdict?(event: {
+    readonly cell: string;
+    readonly namespace: string;
+    readonly protector: string;
+    readonly user: string;
+    readonly eviction: boolean;
+    readonly outcome: Verdict['outcome'];
+    readonly rejected: boolean;
+    readonly retries: number;
+    readonly durationMs: number;
+  }): void;
+  /** One attempt at a batch of `size` reviews. `unchanged` means that it needed no write. */
+  onBatch?(event: {
+    readonly size: number;
+    readonly result: 'written' | 'unchanged' | 'conflict' | 'error';
+    readonly durationMs: number;
+  }): void;
+  /** A request was refused with an HTTP error. `cell` is empty if the path named none that is served. */
+  onHttpError?(event: { readonly cell: string; readonly code: number; readonly reason: string }): void;
+}
