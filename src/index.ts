@@ -2,4 +2,5 @@ export * from './api/index.ts';
 export * from './client/index.ts';
 export * from './core/index.ts';
 export * from './election/index.ts';
+export * from './labels/index.ts';
 export * from './queue/index.ts';

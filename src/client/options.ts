@@ -1,3 +1,4 @@
+import type { ResourceDefinition } from '../api/resource.ts';
 import type { Clock } from '../core/clock.ts';
 import type { Logger } from '../core/logger.ts';
 import type { RateLimit } from '../core/token-bucket.ts';
@@ -16,7 +17,7 @@ export interface ConnectOptions extends ConfigOptions {
   readonly fieldManager?: string | undefined;
   /** Inherited by everything built on this client. Default: silent. */
   readonly logger?: Logger | undefined;
-  /** Inherited by everything built on this client. */
+  /** Inherited by everything built on this client. Network deadlines and retries always run on real time. */
   readonly clock?: Clock | undefined;
 }
 
@@ -85,3 +86,53 @@ export type JsonPatchOperation =
   | { readonly op: 'add' | 'replace' | 'test'; readonly path: string; readonly value: unknown }
   | { readonly op: 'remove'; readonly path: string }
   | { readonly op: 'move' | 'copy'; readonly from: string; readonly path: string };
+
+/** One HTTP exchange, up to its response's headers. */
+export interface RequestRecord {
+  readonly method: string;
+  readonly verb: string;
+  readonly host: string;
+  /** The HTTP status, or 0 if none came. */
+  readonly code: number;
+  readonly durationMs: number;
+  /** The wait for the client's rate limit. */
+  readonly throttledMs: number;
+  readonly retry: boolean;
+}
+
+export interface RawRequestOptions extends RequestOptions {
+  /** Default: GET, or POST with a body. */
+  readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE' | undefined;
+  readonly query?: Readonly<Record<string, string | number | boolean | undefined>> | undefined;
+  /** Sent as JSON; with PATCH, as a merge patch. */
+  readonly body?: unknown;
+}
+
+export interface LogOptions extends RequestOptions {
+  readonly container?: string | undefined;
+  readonly previous?: boolean | undefined;
+  readonly tailLines?: number | undefined;
+  readonly sinceSeconds?: number | undefined;
+  readonly timestamps?: boolean | undefined;
+}
+
+/** Something that the client's user may or may not be allowed to do. */
+export interface Access {
+  readonly verb: string;
+  readonly resource: ResourceDefinition;
+  readonly subresource?: string | undefined;
+  /** Absent means in all namespaces. */
+  readonly namespace?: string | undefined;
+  readonly name?: string | undefined;
+}
+
+export interface ObjectList<T> {
+  readonly items: T[];
+  readonly resourceVersion: string;
+  /** Present when a `limit` was given and more pages follow. */
+  readonly continue?: string;
+}
+
+export type WatchEvent<T> =
+  | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED'; readonly object: T }
+  | { readonly type: 'BOOKMARK'; readonly resourceVersion: string };

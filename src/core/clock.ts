@@ -15,6 +15,7 @@ export const systemClock: Clock = {
   now: () => Date.now(),
   monotonic: () => performance.now(),
   after(ms: number, callback: () => void): () => void {
+    if (ms === Infinity) return () => {};
     let timer: NodeJS.Timeout;
     const arm = (left: number): void => {
       timer = left > MAX_TIMER_MS ? setTimeout(arm, MAX_TIMER_MS, left - MAX_TIMER_MS) : setTimeout(callback, left);

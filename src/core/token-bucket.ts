@@ -1,4 +1,5 @@
 import type { Clock } from './clock.ts';
+import { UsageError } from './errors.ts';
 
 export interface RateLimit {
   /** Sustained operations a second. `Infinity` turns the limit off. */
@@ -15,7 +16,7 @@ export class TokenBucket {
 
   constructor(limit: RateLimit, clock: Clock) {
     if (!(limit.qps > 0 && limit.burst >= 1)) {
-      throw new RangeError(`a rate limit needs qps > 0 and burst >= 1, not ${limit.qps} and ${limit.burst}`);
+      throw new UsageError(`a rate limit needs qps > 0 and burst >= 1, not ${limit.qps} and ${limit.burst}`);
     }
     this.#clock = clock;
     this.#limit = limit;

@@ -1,0 +1,80 @@
+import { DecodeError, LimitError, UsageError } from '../core/errors.ts';
+import { deepFreeze } from '../core/freeze.ts';
+import { MAX_EVENT_BYTES } from '../core/limits.ts';
+import type { Status } from './errors.ts';
+import type { HttpResponse } from './transport/http.ts';
+
+/** The server refuses objects nested 10,000 deep; JSON.stringify overflows the stack before that. */
+const MAX_DEPTH = 1000;
+
+/** JSON for a request. It refuses a number that would not reach the server as the caller or the server had it. */
+export function encodeBody(value: unknown): string {
+  check(value, []);
+  return JSON.stringify(value);
+}
+
+function check(value: unknown, path: (string | number)[]): void {
+  if (typeof value === 'object' && value !== null) {
+    if (path.length > MAX_DEPTH) throw new LimitError(`the object is circular, or nested over ${MAX_DEPTH} deep`);
+    for (const [key, item] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
+      path.push(key);
+      check(item, path);
+      path.pop();
+    }
+    return;
+  }
+  const problem = numberProblem(value);
+  if (!problem) return;
+  const steps = path.map((step) => (/^[A-Za-z_]\w*$/.test(`${step}`) ? `.${step}` : `[${JSON.stringify(step)}]`));
+  throw new UsageError(`cannot write ${steps.join('').replace(/^\./, '')}: ${problem}`);
+}
+
+function numberProblem(value: unknown): string | undefined {
+  if (typeof value !== 'number' && typeof value !== 'bigint') return undefined;
+  if (!Number.isFinite(value)) return `the ${typeof value} ${value} has no JSON form`;
+  // Past 2^63 the server holds a float too, so nothing was lost in reading it.
+  const size = Math.abs(Number(value));
+  if (size <= Number.MAX_SAFE_INTEGER || size > 2 ** 63) return undefined;
+  return `${value} is beyond 2^53, so it may have been rounded when read; patch only the fields that you change`;
+}
+
+export async function readBytes({ body }: HttpResponse): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of body) {
+    size += chunk.length;
+    if (size > MAX_EVENT_BYTES) throw new LimitError(`the response is over the limit of ${MAX_EVENT_BYTES} bytes`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+export function contentTypeOf({ headers }: HttpResponse): string {
+  return String(headers['content-type'] ?? '');
+}
+
+export async function readJson<T>(response: HttpResponse): Promise<T> {
+  const text = (await readBytes(response)).toString();
+  try {
+    return deepFreeze(JSON.parse(text));
+  } catch {
+    // The parser's message quotes the text, which may be a Secret's.
+    throw new DecodeError(`the server's answer (${contentTypeOf(response) || 'no content type'}) is not valid JSON`);
+  }
+}
+
+/** The Status in an error response, or one made from whatever a proxy sent instead. */
+export function statusOf(body: Buffer, contentType: string, code: number): Status {
+  const text = body.toString();
+  try {
+    const status = JSON.parse(text);
+    if (status.kind === 'Status') return status;
+  } catch {}
+  const excerpt = contentType.startsWith('text/plain')
+    ? text
+        .slice(0, 300)
+        .replace(/\p{Cc}+/gu, ' ')
+        .trim()
+    : '';
+  return { message: `HTTP ${code}${excerpt ? `: ${excerpt}` : contentType && ` (${contentType})`}` };
+}

@@ -1,0 +1,217 @@
+import { Pod } from '../api/builtins.ts';
+import { nameOf, type ObjectRef } from '../api/key.ts';
+import type { Draft, KubeObject, Patch } from '../api/object.ts';
+import type { Resource } from '../api/resource.ts';
+import type { MetadataOnly, Selected, SelectPath } from '../api/select.ts';
+import { type Clock, systemClock } from '../core/clock.ts';
+import { UsageError } from '../core/errors.ts';
+import { type Logger, silentLogger } from '../core/logger.ts';
+import type { RateLimit } from '../core/token-bucket.ts';
+import { readBytes, readJson } from './body.ts';
+import * as calls from './calls.ts';
+import type { Encoding, Shape } from './codec/codec.ts';
+import type { ClusterConfig } from './config/config.ts';
+import { loadConfig } from './config/load.ts';
+import { type DiscoveredResource, type Discovery, discover, resolveResource } from './discovery.ts';
+import type * as O from './options.ts';
+import { Reader } from './reader.ts';
+import { type Call, Requester } from './requester.ts';
+
+/** Finds a cluster as kubectl does, or through the pod's service account. It sends no request. */
+export async function connect(options: O.ConnectOptions = {}): Promise<Kube> {
+  const { clock = systemClock, logger = silentLogger } = options;
+  return new Kube(await loadConfig(options, { clock, logger }), options);
+}
+
+/** A client for one cluster and one user; `connect` makes one. The objects that it returns are deeply frozen. */
+export class Kube {
+  /** The context's or the pod's namespace. No call uses it unless you pass it. */
+  readonly namespace: string;
+  readonly server: string;
+  readonly fieldManager: string;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly #requester: Requester;
+
+  /** @internal */
+  constructor(config: ClusterConfig, options: O.ConnectOptions) {
+    this.namespace = config.namespace;
+    this.server = config.server.href.replace(/\/$/, '');
+    this.fieldManager = options.fieldManager ?? 'kinform';
+    this.clock = options.clock ?? systemClock;
+    this.logger = options.logger ?? silentLogger;
+    this.#requester = new Requester(config, options, this.fieldManager, this.logger);
+  }
+
+  /** A consistent read of one object. Rejects with a NotFoundError if there is none. */
+  async get<T extends KubeObject>(resource: Resource<T>, ref: ObjectRef, options: O.GetOptions = {}): Promise<T> {
+    return this.#json(calls.get(resource, ref, options), options);
+  }
+
+  /** A consistent list, read page by page. */
+  list<T extends KubeObject, const P extends SelectPath<T>>(
+    resource: Resource<T>,
+    options: O.ListOptions & { readonly select: readonly P[] },
+  ): Promise<O.ObjectList<Selected<T, P>>>;
+  list<T extends KubeObject>(
+    resource: Resource<T>,
+    options: O.ListOptions & { readonly metadataOnly: true },
+  ): Promise<O.ObjectList<MetadataOnly<T>>>;
+  list<T extends KubeObject>(resource: Resource<T>, options?: O.ListOptions): Promise<O.ObjectList<T>>;
+  async list(resource: Resource, options: O.ListOptions & Shape = {}): Promise<O.ObjectList<KubeObject>> {
+    const { select, metadataOnly } = options;
+    return this.reader(resource, { select, metadataOnly, managedFields: true }).list(options);
+  }
+
+  /** The events of one watch request, which the server ends after some minutes. For an unbroken view, use an informer. */
+  async *watch<T extends KubeObject>(
+    resource: Resource<T>,
+    options: O.WatchOptions = {},
+  ): AsyncGenerator<O.WatchEvent<T>, void> {
+    // JSON, since a single request could not start over on meeting a protobuf field that the table lacks.
+    for await (const events of this.reader<T>(resource, { managedFields: true }, 'json').watch(options)) yield* events;
+  }
+
+  async create<T extends KubeObject>(
+    resource: Resource<T>,
+    object: NoInfer<Draft<T>>,
+    options: O.WriteOptions = {},
+  ): Promise<T> {
+    return this.#json(calls.create(resource, object, this.#managed(options)), options);
+  }
+
+  /** Replaces a whole object. Rejects with a ConflictError if its resourceVersion is no longer the current one. */
+  async update<T extends KubeObject>(
+    resource: Resource<T>,
+    object: NoInfer<T>,
+    options: O.WriteOptions = {},
+  ): Promise<T> {
+    return this.#json(calls.update(resource, object, this.#managed(options)), options);
+  }
+
+  /** Changes some fields. Put `metadata.resourceVersion` or `metadata.uid` in the patch to make it a precondition. */
+  async patch<T extends KubeObject>(
+    resource: Resource<T>,
+    ref: ObjectRef,
+    patch: NoInfer<Patch<T>> | readonly O.JsonPatchOperation[],
+    options: O.PatchOptions = {},
+  ): Promise<T> {
+    return this.#json(calls.patch(resource, ref, patch, this.#managed(options)), options);
+  }
+
+  /** Server-side apply: creates the object, or makes the fields that this manager owns be exactly those given. */
+  async apply<T extends KubeObject>(
+    resource: Resource<T>,
+    object: NoInfer<Patch<T>>,
+    options: O.ApplyOptions = {},
+  ): Promise<T> {
+    return this.#json(calls.apply(resource, object as object, this.#managed(options)), options);
+  }
+
+  /** Resolves with the object if the server returns it, as it does while finalizers or a grace period hold it. */
+  async delete<T extends KubeObject>(
+    resource: Resource<T>,
+    ref: ObjectRef,
+    options: O.DeleteOptions = {},
+  ): Promise<T | undefined> {
+    const answer = await this.#json<T>(calls.remove(resource, ref, options), options);
+    return answer.metadata?.uid ? answer : undefined;
+  }
+
+  /** Deletes all that match, in one namespace if the resource has them. */
+  async deleteCollection(resource: Resource, options: O.Selection & O.DeleteOptions): Promise<void> {
+    await this.#requester.call(calls.removeAll(resource, options), options, async ({ body }) => {
+      for await (const _ of body);
+    });
+  }
+
+  /** Deletes a pod if its disruption budgets allow. A TooManyRequestsError means not yet. */
+  async evict(ref: ObjectRef, options: O.DeleteOptions = {}): Promise<void> {
+    const { namespace, name } = nameOf(ref);
+    const deleteOptions = calls.deleteOptions(options);
+    const body = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name }, deleteOptions };
+    await this.subresource(Pod, ref, 'eviction', { ...options, body });
+  }
+
+  /** A subresource with a type of its own, such as `scale`, `binding` or `token`. */
+  async subresource<Out = unknown>(
+    resource: Resource,
+    ref: ObjectRef,
+    name: string,
+    options: O.RawRequestOptions = {},
+  ): Promise<Out> {
+    return this.#json(calls.subresource(resource, ref, name, options), options);
+  }
+
+  /** Any JSON endpoint, such as `/version`. Escape what you put in `path`. */
+  async request<Out = unknown>(options: O.RawRequestOptions & { readonly path: string }): Promise<Out> {
+    return this.#json(calls.raw(options.path, options), options);
+  }
+
+  /** A container's log so far. */
+  async logs(ref: ObjectRef, options: O.LogOptions = {}): Promise<string> {
+    const { container, previous, tailLines, sinceSeconds, timestamps } = options;
+    const call = calls.subresource(Pod, ref, 'log', {
+      query: { container, previous, tailLines, sinceSeconds, timestamps },
+    });
+    return String(await this.#requester.call({ ...call, accept: '*/*' }, options, readBytes));
+  }
+
+  /** Whether the server would let this client do something. */
+  async can(access: O.Access, options: O.RequestOptions = {}): Promise<boolean> {
+    return (await this.#json<{ status: { allowed: boolean } }>(calls.review(access), options)).status.allowed;
+  }
+
+  /** Every resource in every served version, preferred ones first. A group that does not answer is left out. */
+  async discover(options: O.RequestOptions = {}): Promise<DiscoveredResource[]> {
+    return (await this.#discover(options)).resources;
+  }
+
+  /** The resource that kubectl would take `text` for: `po`, `Deployment`, `leases.coordination.k8s.io`. */
+  async resolve(text: string, options: O.RequestOptions = {}): Promise<DiscoveredResource> {
+    if (!text) throw new UsageError('name a resource, such as "pods"');
+    return resolveResource(text, await this.#discover(options));
+  }
+
+  /** Calls `listener` for each HTTP exchange. Returns a function that stops that. */
+  onRequest(listener: (record: O.RequestRecord) => unknown): () => void {
+    return this.#requester.records.add(listener);
+  }
+
+  setRateLimit(limit: RateLimit): void {
+    this.#requester.setRateLimit(limit);
+  }
+
+  /** Ends every request, watch and connection. Informers on this client stop. */
+  close(): Promise<void> {
+    return this.#requester.close();
+  }
+
+  /** @internal Aborts when the client is closed. */
+  get closed(): AbortSignal {
+    return this.#requester.closed;
+  }
+
+  /** @internal */
+  reader<T extends KubeObject>(resource: Resource, shape: Shape, encoding?: Encoding): Reader<T> {
+    return new Reader<T>(this.#requester, resource, shape, encoding);
+  }
+
+  #json<T>(call: Call, options: O.RequestOptions): Promise<T> {
+    return this.#requester.call(call, options, readJson<T>);
+  }
+
+  #managed<T extends O.WriteOptions>(options: T): T {
+    return { ...options, fieldManager: options.fieldManager ?? this.fieldManager };
+  }
+
+  async #discover(options: O.RequestOptions): Promise<Discovery> {
+    const discovery = await discover((path, optional) => {
+      return this.request({ ...options, path, ...(optional && { timeoutMs: options.timeoutMs ?? 10_000 }) });
+    });
+    options.signal?.throwIfAborted();
+    if (discovery.unavailable.length > 0)
+      this.logger.warn({ groups: discovery.unavailable }, 'discovery is incomplete');
+    return discovery;
+  }
+}

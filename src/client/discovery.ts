@@ -1,0 +1,89 @@
+import { type Resource, resource } from '../api/resource.ts';
+import { KinformError, UsageError } from '../core/errors.ts';
+
+/** A resource that the server offers. */
+export interface DiscoveredResource extends Resource {
+  readonly singular: string;
+  readonly shortNames: readonly string[];
+  readonly verbs: readonly string[];
+  /** Its subresources, such as `status`. */
+  readonly subresources: readonly string[];
+}
+
+export interface Discovery {
+  /** In the server's order of preference. */
+  readonly resources: DiscoveredResource[];
+  /** The API versions that did not answer, as happens when an aggregated server is down. */
+  readonly unavailable: string[];
+}
+
+interface GroupList {
+  readonly groups: readonly { readonly name: string; readonly versions: readonly { readonly version: string }[] }[];
+}
+
+interface ResourceList {
+  readonly resources?: readonly {
+    readonly name: string;
+    readonly singularName?: string;
+    readonly kind: string;
+    readonly namespaced: boolean;
+    readonly shortNames?: readonly string[];
+    readonly verbs?: readonly string[];
+  }[];
+}
+
+type Get = <T>(path: string, optional: boolean) => Promise<T>;
+
+export async function discover(get: Get): Promise<Discovery> {
+  const { groups } = await get<GroupList>('/apis', false);
+  const served = groups.flatMap(({ name, versions }) => versions.map(({ version }) => [name, version] as const));
+  const unavailable: string[] = [];
+  const lists = await Promise.all(
+    [['', 'v1'] as const, ...served].map(async ([group, version]) => {
+      if (!group) return describeAll(group, version, await get('/api/v1', false));
+      try {
+        const path = `/apis/${encodeURIComponent(group)}/${encodeURIComponent(version)}`;
+        return describeAll(group, version, await get(path, true));
+      } catch {
+        unavailable.push(`${group}/${version}`);
+        return [];
+      }
+    }),
+  );
+  return { resources: lists.flat(), unavailable };
+}
+
+function describeAll(group: string, version: string, list: ResourceList): DiscoveredResource[] {
+  const entries = list.resources ?? [];
+  return entries
+    .filter(({ name }) => !name.includes('/'))
+    .map(({ name, singularName, kind, namespaced, shortNames = [], verbs }) => ({
+      ...resource({ group, version, kind, plural: name, namespaced }),
+      singular: singularName || kind.toLowerCase(),
+      shortNames,
+      verbs: verbs ?? [],
+      subresources: entries.flatMap((sub) => (sub.name.startsWith(`${name}/`) ? sub.name.slice(name.length + 1) : [])),
+    }));
+}
+
+/** Finds `NAME`, `NAME.GROUP` or `NAME.VERSION.GROUP`, where NAME is a plural, a singular, a kind or a short name. */
+export function resolveResource(text: string, { resources, unavailable }: Discovery): DiscoveredResource {
+  const [name = '', ...rest] = text.toLowerCase().split('.');
+  const suffix = rest.join('.');
+  const scopes: ((candidate: DiscoveredResource) => boolean)[] = [
+    ({ group, version }) => !suffix || suffix === group || suffix === `${version}.${group}`,
+    ({ group }) => group.startsWith(`${suffix}.`),
+  ];
+  for (const inScope of scopes) {
+    const candidates = resources.filter(inScope);
+    const found =
+      candidates.find(({ plural, singular, kind }) => [plural, singular, kind.toLowerCase()].includes(name)) ??
+      candidates.find(({ shortNames }) => shortNames.includes(name));
+    if (found) return found;
+  }
+  const missing = `the server has no resource called ${JSON.stringify(text)}`;
+  if (suffix && unavailable.some((apiVersion) => suffix.endsWith(apiVersion.split('/')[0] ?? ''))) {
+    throw new KinformError(`${missing} right now: no answer from ${unavailable.join(', ')}`);
+  }
+  throw new UsageError(unavailable.length > 0 ? `${missing} (no answer from ${unavailable.join(', ')})` : missing);
+}

@@ -1,0 +1,137 @@
+import type { KubeObject } from '../api/object.ts';
+import type { Resource } from '../api/resource.ts';
+import { Scope } from '../core/abort.ts';
+import { jitter } from '../core/backoff.ts';
+import { systemClock } from '../core/clock.ts';
+import { contentTypeOf } from './body.ts';
+import {
+  type Codec,
+  type Encoding,
+  type ListMeta,
+  type Shape,
+  UnknownFieldError,
+  type WireEvent,
+} from './codec/codec.ts';
+import { createCodec } from './codec/create.ts';
+import { apiError, ConnectionError } from './errors.ts';
+import type { ListOptions, ObjectList, Selection, WatchOptions } from './options.ts';
+import { collectionTarget, type Query, selectorQuery } from './paths.ts';
+import type { Call, Requester } from './requester.ts';
+
+export const PAGE_SIZE = 500;
+
+export type StreamEvent<T> = Exclude<WireEvent<T>, { type: 'ERROR' }>;
+
+export interface StreamOptions extends WatchOptions {
+  /** Ask for a streaming list: the current state, then a bookmark that marks its end. */
+  readonly initialEvents?: boolean;
+}
+
+/** Lists and watches one resource in one shape. */
+export class Reader<T extends KubeObject> {
+  readonly #requester: Requester;
+  readonly #resource: Resource;
+  readonly #shape: Shape;
+  #codec: Codec<T>;
+
+  constructor(requester: Requester, resource: Resource, shape: Shape, encoding?: Encoding) {
+    this.#requester = requester;
+    this.#resource = resource;
+    this.#shape = shape;
+    this.#codec = createCodec<T>(resource as Resource<T>, shape, encoding);
+  }
+
+  get encoding(): Encoding {
+    return this.#codec.encoding;
+  }
+
+  useJson(): void {
+    if (this.encoding !== 'json') this.#codec = createCodec<T>(this.#resource as Resource<T>, this.#shape, 'json');
+  }
+
+  /** One list request. `begin` is called for each attempt, and returns where that attempt's items go as they arrive. */
+  page(options: ListOptions, begin: () => (item: T) => void): Promise<ListMeta> {
+    const codec = this.#codec;
+    const { limit, resourceVersion, resourceVersionMatch } = options;
+    const from = options.continue ? { continue: options.continue } : { resourceVersion, resourceVersionMatch };
+    return this.#requester.call(this.#call('list', options, { limit, ...from }), options, async (response) => {
+      const decoder = codec.list(contentTypeOf(response));
+      const take = begin();
+      for await (const chunk of response.body) for (const item of decoder.push(chunk)) take(item);
+      return decoder.end();
+    });
+  }
+
+  /** One page if `limit` is given, else all of them. */
+  async list(options: ListOptions): Promise<ObjectList<T>> {
+    const items: T[] = [];
+    let next = options.continue;
+    for (;;) {
+      const kept = items.length;
+      const begin = (): ((item: T) => void) => {
+        items.length = kept;
+        return (item) => items.push(item);
+      };
+      try {
+        const meta = await this.page({ ...options, limit: options.limit ?? PAGE_SIZE, continue: next }, begin);
+        next = meta.continue;
+        if (!next) return { items, resourceVersion: meta.resourceVersion };
+        if (options.limit !== undefined) return { items, resourceVersion: meta.resourceVersion, continue: next };
+      } catch (error) {
+        if (!(error instanceof UnknownFieldError)) throw error;
+        items.length = kept;
+        this.useJson();
+      }
+    }
+  }
+
+  /**
+   * One watch request, as batches of events; the first is empty, and says that the server has accepted the watch.
+   * It ends when the server ends it, and throws an ERROR event as the ApiError that it carries.
+   */
+  async *watch(options: StreamOptions): AsyncGenerator<StreamEvent<T>[], void> {
+    const codec = this.#codec;
+    const { watchTimeoutMs, healthTimeoutMs, closed } = this.#requester;
+    const timeoutSeconds = Math.ceil(jitter(watchTimeoutMs) / 1000);
+    const call = this.#call('watch', options, {
+      watch: true,
+      allowWatchBookmarks: true,
+      timeoutSeconds,
+      resourceVersion: options.resourceVersion,
+      ...(options.initialEvents && { sendInitialEvents: true, resourceVersionMatch: 'NotOlderThan' }),
+    });
+    const scope = new Scope(options.signal, closed);
+    try {
+      // HTTP/1.1 has no PING, so only this shows that a connection has died.
+      scope.deadline(systemClock, timeoutSeconds * 1000 + healthTimeoutMs, () => {
+        return new ConnectionError(`the watch outlived its deadline of ${timeoutSeconds} s`, true);
+      });
+      const response = await this.#requester.open(call, scope.signal);
+      const decoder = codec.watch(contentTypeOf(response));
+      yield [];
+      for await (const chunk of response.body) {
+        const events = decoder.push(chunk);
+        const failure = events.find((event) => event.type === 'ERROR');
+        if (failure) events.length = events.indexOf(failure);
+        if (events.length > 0) yield events as StreamEvent<T>[];
+        if (failure) throw apiError(call.action, failure.status);
+      }
+      scope.signal.throwIfAborted();
+      decoder.end();
+    } finally {
+      scope.abort();
+      scope.dispose();
+    }
+  }
+
+  #call(verb: 'list' | 'watch', selection: Selection, query: Query): Call {
+    const codec = this.#codec;
+    return {
+      ...collectionTarget(verb, this.#resource, selection.namespace),
+      method: 'GET',
+      query: { ...selectorQuery(selection), ...query },
+      accept: codec.accept(verb),
+      status: (body, contentType) => codec.status(body, contentType),
+    };
+  }
+}

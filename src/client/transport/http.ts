@@ -1,0 +1,31 @@
+export interface HttpRequest {
+  readonly method: string;
+  /** With its query, already escaped. */
+  readonly path: string;
+  readonly headers: Readonly<Record<string, string | readonly string[]>>;
+  readonly body?: string | undefined;
+  /** Ends the exchange, also while its body is being read. */
+  readonly signal: AbortSignal;
+  /** Gives up, and distrusts the connection, if no response has begun by then. */
+  readonly headersTimeoutMs?: number | undefined;
+  /** Called with a connection in hand, in the same turn as the request is written. */
+  readonly guard?: (() => void) | undefined;
+}
+
+export interface HttpResponse {
+  readonly status: number;
+  readonly headers: Readonly<Record<string, string | string[] | undefined>>;
+  /** Throws a ConnectionError if it is cut short, or the signal's reason. */
+  readonly body: AsyncIterable<Buffer>;
+}
+
+/** Something that carries requests to one server: an HTTP/2 connection, or a pool of HTTP/1.1 ones. */
+export interface Channel {
+  /** Whether it can take another request now. */
+  readonly available: boolean;
+  send(request: HttpRequest): Promise<HttpResponse>;
+  /** Takes no more requests, and closes when those under way are done. */
+  retire(): void;
+  destroy(): void;
+  readonly closed: Promise<void>;
+}

@@ -1,0 +1,150 @@
+import { once } from 'node:events';
+import http2 from 'node:http2';
+import type { Socket } from 'node:net';
+import { onAbort } from '../../core/abort.ts';
+import { every, systemClock } from '../../core/clock.ts';
+import { LimitError, toError } from '../../core/errors.ts';
+import { MAX_SELECTOR_LENGTH } from '../../core/limits.ts';
+import { ConnectionError } from '../errors.ts';
+import type { Channel, HttpRequest, HttpResponse } from './http.ts';
+
+const MAX_STREAMS = 100;
+/** What the server may send ahead of a reader. It bounds both the memory of a list and one turn of decoding. */
+const STREAM_WINDOW = 2 * 1024 * 1024;
+const IDLE_MS = 30_000;
+/** Silence is counted in timer ticks, so that a stalled event loop is not taken for a dead connection. */
+const SILENT_TICKS = 5;
+
+/** One HTTP/2 connection. While it has streams it is health-checked; while it has none it keeps no process alive. */
+export class Http2Channel implements Channel {
+  readonly closed: Promise<void>;
+  readonly #socket: Socket;
+  readonly #session: http2.ClientHttp2Session;
+  readonly #healthTimeoutMs: number;
+  #streams = 0;
+  #retired = false;
+  #failure: Error | undefined;
+  #stopChecks: (() => void) | undefined;
+
+  constructor(origin: string, socket: Socket, healthTimeoutMs: number) {
+    this.#socket = socket;
+    this.#healthTimeoutMs = healthTimeoutMs;
+    this.#session = http2.connect(origin, {
+      createConnection: () => socket,
+      settings: { enablePush: false, initialWindowSize: STREAM_WINDOW, maxFrameSize: 256 * 1024 },
+      maxSessionMemory: 1024,
+      maxSendHeaderBlockLength: 4 * MAX_SELECTOR_LENGTH,
+    });
+    this.closed = new Promise((resolve) => socket.once('close', () => resolve()));
+    this.#session.on('error', (error) => this.destroy(error));
+    this.#session.on('goaway', () => this.retire());
+    this.#session.setTimeout(IDLE_MS, () => this.#streams === 0 && this.destroy());
+  }
+
+  /** Resolves once the server has spoken, which under TLS 1.3 is when it is known to accept our certificate. */
+  async open(signal: AbortSignal): Promise<void> {
+    try {
+      await Promise.race([once(this.#session, 'remoteSettings', { signal }), this.closed]);
+      this.#session.setLocalWindowSize(8 * STREAM_WINDOW);
+      if (!this.available) throw new Error('the server takes no requests');
+      this.#session.unref();
+    } catch (error) {
+      const cause = toError(signal.aborted ? signal.reason : (this.#failure ?? error));
+      this.destroy();
+      throw new ConnectionError(`the HTTP/2 handshake failed: ${cause.message}`, false, { cause });
+    }
+  }
+
+  get available(): boolean {
+    const session = this.#session;
+    if (this.#retired || session.closed || session.destroyed) return false;
+    return this.#streams < Math.min(MAX_STREAMS, session.remoteSettings.maxConcurrentStreams ?? MAX_STREAMS);
+  }
+
+  send({ method, path, headers, body, signal, headersTimeoutMs, guard }: HttpRequest): Promise<HttpResponse> {
+    // The server would answer by closing the connection, with every watch on it.
+    const limit = this.#session.remoteSettings.maxHeaderListSize ?? Infinity;
+    if (path.length > limit) throw new LimitError(`the URL has ${path.length} bytes; the server takes ${limit}`);
+    guard?.();
+    const stream = this.#session.request({ ...headers, ':method': method, ':path': path }, { endStream: !body });
+    this.#track(stream);
+    if (body) stream.end(body);
+    let cause: Error | undefined;
+    const failure = (): unknown => {
+      if (signal.aborted) return signal.reason;
+      const why = cause ?? this.#failure;
+      const sent = stream.rstCode !== http2.constants.NGHTTP2_REFUSED_STREAM;
+      return new ConnectionError(`the connection was lost${why ? `: ${why.message}` : ''}`, sent, { cause: why });
+    };
+    const cancel = (): void => {
+      stream.close(http2.constants.NGHTTP2_CANCEL);
+      stream.destroy();
+    };
+    const unlisten = onAbort(signal, cancel);
+    const lift = systemClock.after(headersTimeoutMs ?? Infinity, () => {
+      cause = new Error(`no response began within ${headersTimeoutMs} ms`);
+      this.retire();
+      cancel();
+    });
+    return new Promise((resolve, reject) => {
+      stream.on('error', (error) => {
+        cause ??= error;
+      });
+      stream.once('close', () => {
+        unlisten();
+        lift();
+        reject(failure());
+      });
+      stream.once('response', (head) => {
+        lift();
+        resolve({ status: head[':status'] ?? 0, headers: head, body: read(stream, failure) });
+      });
+    });
+  }
+
+  retire(): void {
+    this.#retired = true;
+    if (this.#streams === 0) this.destroy();
+  }
+
+  destroy(failure?: Error): void {
+    this.#failure ??= failure;
+    // With an error, so that no stream seems to end well. The socket too: a session waits to flush to a dead peer.
+    this.#session.destroy(this.#failure ?? new Error('it was closed'));
+    this.#socket.destroy();
+  }
+
+  #track(stream: http2.ClientHttp2Stream): void {
+    if (this.#streams++ === 0) {
+      this.#session.ref();
+      this.#stopChecks = this.#checkHealth();
+    }
+    stream.once('close', () => {
+      if (--this.#streams > 0) return;
+      this.#stopChecks?.();
+      this.#session.unref();
+      if (this.#retired) this.destroy();
+    });
+  }
+
+  #checkHealth(): () => void {
+    let bytesRead = this.#socket.bytesRead;
+    let silent = 0;
+    return every(systemClock, this.#healthTimeoutMs / SILENT_TICKS, () => {
+      silent = this.#socket.bytesRead === bytesRead ? silent + 1 : 0;
+      bytesRead = this.#socket.bytesRead;
+      if (silent >= SILENT_TICKS) this.destroy(new Error(`silent for ${this.#healthTimeoutMs} ms, even to a PING`));
+      else if (silent === 1 && !this.#session.destroyed) this.#session.ping(() => {});
+    });
+  }
+}
+
+async function* read(stream: http2.ClientHttp2Stream, failure: () => unknown): AsyncGenerator<Buffer> {
+  try {
+    yield* stream;
+  } catch {
+    throw failure();
+  }
+  // Node ends a cancelled stream as it does a finished one.
+  if (stream.rstCode) throw failure();
+}
