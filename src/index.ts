@@ -1,4 +1,5 @@
 export * from './api/index.ts';
+export * from './cache/index.ts';
 export * from './client/index.ts';
 export * from './core/index.ts';
 export * from './election/index.ts';

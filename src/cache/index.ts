@@ -1,0 +1,3 @@
+export { InformerFactory } from './factory.ts';
+export type { FactoryOptions, InformerOptions } from './options.ts';
+export type * from './types.ts';

@@ -1,0 +1,270 @@
+import { keyOf, nameOf, type ObjectRef } from '../api/key.ts';
+import type { KubeObject } from '../api/object.ts';
+import { qualifiedName, type Resource } from '../api/resource.ts';
+import { compareVersions } from '../api/resource-version.ts';
+import type { Kube } from '../client/client.ts';
+import { onAbort, sleep } from '../core/abort.ts';
+import { every } from '../core/clock.ts';
+import { StoppedError, TimeoutError, toError, UsageError } from '../core/errors.ts';
+import { Listeners } from '../core/listeners.ts';
+import { eventIterator } from './event-iterator.ts';
+import { Indexes, type StoreEvent } from './indexes.ts';
+import { MergedView } from './merged-view.ts';
+import type { Settings } from './settings.ts';
+import type { SourceGroup } from './sources.ts';
+import { flushAll } from './store.ts';
+import { type Deliver, deliverTo, Subscription } from './subscription.ts';
+import { isLasting } from './transitions.ts';
+import type { Freshness, Handlers, Indexer, Informer, InformerEvent, ListFilter, WaitOptions } from './types.ts';
+import { type Check, Waiters } from './waiters.ts';
+import { leastFresh, type WatchHealth } from './watch-health.ts';
+
+/** The waiters' key for conditions on the informer itself. No object has it. */
+const SELF = '';
+
+/** One caller's handle on shared watches; see `Informer`. */
+export class SharedInformer implements Informer<KubeObject, string> {
+  readonly resource: Resource;
+  namespaces: readonly string[] | undefined;
+  readonly #kube: Kube;
+  readonly #group: SourceGroup;
+  readonly #settings: Settings;
+  readonly #view: MergedView;
+  readonly #indexes: Indexes<KubeObject>;
+  readonly #waiters: Waiters;
+  readonly #listeners: Listeners<Freshness>;
+  readonly #subscriptions = new Set<Subscription<KubeObject>>();
+  readonly #lifetime = new AbortController();
+  /** The keys with changes that waiters have not been polled for; `true` is all. */
+  #touched: string | true | undefined;
+  #announced: Pick<Freshness, 'state' | 'since' | 'reason' | 'encoding'>;
+  #stopping: Promise<void> | undefined;
+
+  constructor(kube: Kube, group: SourceGroup, settings: Settings) {
+    const { report } = settings;
+    this.resource = group.query.resource;
+    this.#kube = kube;
+    this.#group = group;
+    this.#settings = settings;
+    this.#announced = { state: 'syncing', since: new Date(kube.clock.now()), encoding: group.reader.encoding };
+    this.#listeners = new Listeners((error) => report(toError(error)));
+    this.#waiters = new Waiters(kube.clock, this.#lifetime.signal);
+    this.#indexes = new Indexes(() => this.#view.list(), report);
+    const observer = { enqueue: this.#enqueue.bind(this), flush: this.#flush.bind(this), report };
+    this.#view = new MergedView(group, observer, () => this.#announce());
+    for (const [name, indexer] of Object.entries(settings.indexes)) this.#indexes.add(name, indexer);
+    this.rescope(settings.namespaces);
+  }
+
+  /** Aborts when this informer stops. */
+  get stopped(): AbortSignal {
+    return this.#lifetime.signal;
+  }
+
+  get size(): number {
+    return this.#view.size;
+  }
+
+  get freshness(): Freshness {
+    const watches = this.#watches();
+    const { state, since, reason, encoding } = this.#announced;
+    const error = state === 'stopped' ? undefined : leastFresh(watches)?.error;
+    const { past } = this.#view;
+    const reconnects = watches.reduce((sum, watch) => sum + watch.reconnects, past.reconnects);
+    const relists = watches.reduce((sum, watch) => sum + Math.max(0, watch.lists - 1), past.relists);
+    return { state, since, ...(reason && { reason }), ...(error && { error }), reconnects, relists, encoding };
+  }
+
+  get(ref: ObjectRef): KubeObject | undefined {
+    return this.#view.get(nameOf(ref));
+  }
+
+  list({ namespace, selector }: ListFilter = {}): KubeObject[] {
+    const within = this.resource.namespaced ? namespace : undefined;
+    return selector ? this.#indexes.select(within, selector) : this.#view.list(within);
+  }
+
+  byIndex(index: string, value: string): KubeObject[] {
+    return this.#indexes.get(index, value);
+  }
+
+  addIndex(name: string, indexer: Indexer<KubeObject>): this {
+    this.#indexes.add(name, indexer);
+    return this;
+  }
+
+  subscribe(handlers: Handlers<KubeObject>): () => void {
+    if (typeof handlers !== 'object') throw new UsageError('subscribe takes { onAdd, onUpdate, onDelete }');
+    return this.#subscribe(deliverTo(handlers));
+  }
+
+  events({ signal }: Pick<WaitOptions, 'signal'> = {}): AsyncIterableIterator<InformerEvent<KubeObject>> {
+    return eventIterator((deliver, ended) => this.#subscribe(deliver, ended), signal);
+  }
+
+  [Symbol.asyncIterator](): AsyncIterator<InformerEvent<KubeObject>> {
+    return this.events();
+  }
+
+  onFreshness(listener: (freshness: Freshness) => unknown): () => void {
+    return this.#listeners.add(listener);
+  }
+
+  async synced(options: WaitOptions = {}): Promise<void> {
+    await this.#wait(SELF, 'the cache to sync', options, () => {
+      const refused = this.#watches().find(({ state, error }) => state === 'syncing' && isLasting(error));
+      if (refused) throw refused.error;
+      return this.#announced.state === 'synced' ? { value: undefined } : undefined;
+    });
+    // A subscriber that joined just now has yet to hear the current state.
+    await flushAll(this.#subscriptions);
+  }
+
+  async waitFor(
+    ref: ObjectRef,
+    predicate: (object: KubeObject | undefined) => unknown,
+    options: WaitOptions = {},
+  ): Promise<KubeObject | undefined> {
+    const { namespace, name } = nameOf(ref);
+    const key = keyOf({ namespace, name });
+    if (!name || this.resource.namespaced !== Boolean(namespace)) {
+      throw new UsageError(
+        `${JSON.stringify(key)} is not a ${this.resource.namespaced ? 'namespace/name' : 'bare name'}`,
+      );
+    }
+    return this.#wait(key, JSON.stringify(key), options, () => {
+      // An object in a namespace that is not watched is unknown, not absent.
+      if (this.#announced.state !== 'synced' || !this.#view.sourceOf(namespace)) return undefined;
+      const value = this.#view.get({ namespace, name });
+      const verdict = predicate(value);
+      if (verdict instanceof Promise) throw new UsageError("waitFor's predicate must not be async");
+      return verdict ? { value } : undefined;
+    });
+  }
+
+  resourceVersion(namespace?: string): string | undefined {
+    if (namespace !== undefined) return this.#view.sourceOf(namespace)?.store.resourceVersion;
+    const versions = [...this.#view.wanted.values()].map(({ store }) => store.resourceVersion);
+    return versions.includes(undefined) ? undefined : (versions as string[]).sort(compareVersions)[0];
+  }
+
+  async relist(options: WaitOptions = {}): Promise<void> {
+    this.stopped.throwIfAborted();
+    const asked = [...this.#view.wanted].map(([key, source]) => ({ key, source, call: source.watcher.relist() }));
+    await this.#wait(SELF, 'a relist', options, () => {
+      const open = asked.some(
+        ({ key, source, call }) => this.#view.wanted.get(key) === source && source.health.relisted < call,
+      );
+      return open ? undefined : { value: undefined };
+    });
+  }
+
+  rescope(namespaces: readonly string[] | undefined): void {
+    if (this.stopped.aborted) return;
+    this.namespaces = this.resource.namespaced ? namespaces : undefined;
+    this.#view.setNamespaces(this.namespaces);
+  }
+
+  /** Begins the watches and the periodic work. The factory calls it once. */
+  start(): void {
+    if (this.stopped.aborted) return;
+    const { resyncMs, relistMs } = this.#settings;
+    this.#group.start();
+    if (resyncMs)
+      onAbort(
+        this.stopped,
+        every(this.#kube.clock, resyncMs, () => this.#resync()),
+      );
+    if (relistMs) this.#relistEvery(relistMs).catch(() => {});
+    this.#announce();
+  }
+
+  stop(): Promise<void> {
+    if (this.#stopping) return this.#stopping;
+    this.#stopping = this.#view.stop();
+    this.#lifetime.abort(new StoppedError(`the informer for ${qualifiedName(this.resource)} has stopped`));
+    for (const subscription of this.#subscriptions) subscription.close();
+    this.#subscriptions.clear();
+    this.#announce();
+    return this.#stopping;
+  }
+
+  #subscribe(deliver: Deliver<KubeObject>, ended?: () => void): () => void {
+    const subscription = new Subscription(deliver, this.#settings.report, ended);
+    if (this.stopped.aborted) {
+      subscription.close();
+      return () => {};
+    }
+    this.#subscriptions.add(subscription);
+    subscription.enqueue(this.#view.list().map((object) => ({ type: 'ADDED', object, initial: true })));
+    queueMicrotask(() => void subscription.flush());
+    return () => {
+      if (this.#subscriptions.delete(subscription)) subscription.close();
+    };
+  }
+
+  #enqueue(events: readonly StoreEvent<KubeObject>[]): void {
+    this.#indexes.enqueue(events);
+    for (const subscription of this.#subscriptions) subscription.enqueue(events);
+    const [first] = events;
+    if (first && this.#waiters.size > 0)
+      this.#touched = this.#touched || events.length > 1 ? true : keyOf(first.object);
+  }
+
+  #flush(): Promise<unknown> | undefined {
+    const indexing = this.#indexes.flush();
+    const delivering = flushAll(this.#subscriptions);
+    const touched = this.#touched;
+    this.#touched = undefined;
+    if (touched === true) this.#waiters.pollAll();
+    else if (touched) this.#waiters.poll(touched);
+    return indexing ? Promise.all([indexing, delivering]) : delivering;
+  }
+
+  #resync(): void {
+    if (this.#subscriptions.size === 0) return;
+    const events = this.#view
+      .list()
+      .map((object) => ({ type: 'MODIFIED', object, before: object, resync: true }) as const);
+    for (const subscription of this.#subscriptions) subscription.enqueue(events);
+    void flushAll(this.#subscriptions);
+  }
+
+  /** Rejects only when the informer stops. */
+  async #relistEvery(ms: number): Promise<never> {
+    for (;;) {
+      await sleep(this.#kube.clock, ms, this.stopped);
+      await this.relist();
+    }
+  }
+
+  #watches(): WatchHealth[] {
+    return [...this.#view.wanted.values()].map(({ health }) => health);
+  }
+
+  #announce(): void {
+    const before = this.#announced;
+    const worst = leastFresh(this.#watches());
+    const { encoding } = this.#group.reader;
+    const state = this.stopped.aborted ? 'stopped' : this.#group.started ? (worst?.state ?? 'synced') : 'syncing';
+    const waiting = this.#group.started ? 'reading the first list' : 'the factory has not been started';
+    const reason = state === 'stopped' || state === 'synced' ? undefined : (worst?.reason ?? waiting);
+    if (state !== before.state || reason !== before.reason || encoding !== before.encoding) {
+      const since = state === before.state ? before.since : new Date(this.#kube.clock.now());
+      this.#announced = { state, since, reason, encoding };
+      this.#listeners.emit(this.freshness);
+    }
+    if (state !== before.state) this.#waiters.pollAll();
+    else this.#waiters.poll(SELF);
+  }
+
+  #wait<T>(key: string, subject: string, options: WaitOptions, check: Check<T>): Promise<T> {
+    return this.#waiters.wait(key, check, options, (ms) => {
+      const { state, reason, error } = this.freshness;
+      const why = reason ? `; the cache is ${state}: ${reason}` : '';
+      return new TimeoutError(`${qualifiedName(this.resource)}: waited ${ms} ms for ${subject}${why}`, {
+        cause: error,
+      });
+    });
+  }
+}

@@ -1,0 +1,59 @@
+import { ApiError, ConnectionError, GoneError } from '../client/errors.ts';
+import { hasCause } from '../client/retry-policy.ts';
+import { backoffMs, jitter } from '../core/backoff.ts';
+import { ConfigError, DecodeError, LimitError, UsageError } from '../core/errors.ts';
+
+/**
+ * What a watcher does next.
+ * - `stream`: read the state and then the changes on one watch.
+ * - `list`: read the state from the server's cache, proven fresh, where that is quicker.
+ * - `paginate`: read the state in consistent pages.
+ * - `verify`: make sure that the server still has the history that we saw.
+ * - `watch`: follow changes from our resourceVersion.
+ */
+export type Step = 'stream' | 'list' | 'paginate' | 'verify' | 'watch';
+
+export interface Recovery {
+  readonly next: Step;
+  readonly delayMs: number;
+  /** The server cannot stream lists: this is no outage, and not worth trying again. */
+  readonly unsupported?: true;
+}
+
+/** A streaming list that stopped bringing objects and never said that it was complete. */
+export class UnfinishedStreamError extends DecodeError {}
+
+const BACKOFF = { baseMs: 100, maxMs: 8000 };
+
+/** Where a failed step leads, after `failures` earlier failures in a row. */
+export function recover(step: Step, error: unknown, failures: number): Recovery {
+  if (step === 'stream' && cannotStream(error)) return { next: 'list', delayMs: 0, unsupported: true };
+  const toldMs = error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
+  return { next: nextStep(step, error, failures), delayMs: Math.max(toldMs, jitter(backoffMs(failures, BACKOFF))) };
+}
+
+function cannotStream(error: unknown): boolean {
+  if (!(error instanceof ApiError)) return error instanceof UnfinishedStreamError;
+  return error.reason === 'InternalError' || error.code === 400 || error.code === 422;
+}
+
+function nextStep(step: Step, error: unknown, failures: number): Step {
+  if (error instanceof ConnectionError && !error.sent && step !== 'watch') return step;
+  if (step === 'stream') return 'list';
+  // One long answer may be more than a slow link carries in time, so go on in pages.
+  if (step === 'list') return 'paginate';
+  // Pages that take longer than the server keeps their version need one long answer instead.
+  if (step === 'paginate') return error instanceof GoneError ? 'list' : 'paginate';
+  if (hasCause(error, 'ResourceVersionTooLarge')) return 'paginate';
+  // A resource that is not found may come back with another history.
+  if (error instanceof ApiError && (error.code === 410 || error.code === 404)) return 'stream';
+  // An event that cannot be read would come again on every resumed watch.
+  if ((error instanceof DecodeError || error instanceof LimitError) && failures >= 2) return 'stream';
+  return 'verify';
+}
+
+/** Whether waiting is unlikely to help, so that whoever waits for the first sync should hear of it. */
+export function isLasting(error: unknown): boolean {
+  if (error instanceof ApiError) return error.code < 500 && ![408, 410, 429].includes(error.code);
+  return error instanceof ConfigError || error instanceof UsageError || error instanceof LimitError;
+}
