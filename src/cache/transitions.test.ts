@@ -1,0 +1,48 @@
+import { expect, test } from 'vitest';
+import { apiError, ConnectionError } from '../client/errors.ts';
+import { ConfigError, DecodeError, LimitError } from '../core/errors.ts';
+import { isLasting, recover, type Step, UnfinishedStreamError } from './transitions.ts';
+
+const refusal = (code: number, status = {}, retryAfterMs?: number) =>
+  apiError({ verb: 'watch', resource: 'pods' }, { code, ...status }, retryAfterMs);
+const tooLarge = refusal(504, { details: { causes: [{ reason: 'ResourceVersionTooLarge' }] } });
+
+test.each<[string, Step, Error, number, Step]>([
+  ['a lost watch is resumed only after a check of the history', 'watch', new ConnectionError('', true), 0, 'verify'],
+  ['an expired watch needs a full read', 'watch', refusal(410), 0, 'stream'],
+  ['so does a resource that went away', 'verify', refusal(404), 0, 'stream'],
+  ['a version from the future needs a consistent read', 'watch', tooLarge, 0, 'paginate'],
+  ['a server that is down is asked the same again', 'stream', new ConnectionError('', false), 0, 'stream'],
+  ['a stream that breaks gives way to a list', 'stream', new ConnectionError('', true), 0, 'list'],
+  ['a list that breaks gives way to pages', 'list', new ConnectionError('', true), 0, 'paginate'],
+  ['expired pages give way to one list', 'paginate', refusal(410), 0, 'list'],
+  ['an unreadable event is tried again', 'watch', new DecodeError(''), 0, 'verify'],
+  ['and then stepped over by a full read', 'watch', new LimitError(''), 2, 'stream'],
+])('%s', (_, step, error, failures, next) => {
+  expect(recover(step, error, failures)).toMatchObject({ next });
+});
+
+test.each([refusal(422), refusal(500, { reason: 'InternalError' }), new UnfinishedStreamError('')])(
+  'a server that cannot stream is no outage: %s',
+  (error) => expect(recover('stream', error, 0)).toEqual({ next: 'list', delayMs: 0, unsupported: true }),
+);
+
+test('the delay doubles, with jitter, up to 8 s, and is never less than the server asked for', () => {
+  const delays = (failures: number) =>
+    Array.from({ length: 50 }, () => recover('watch', refusal(502), failures).delayMs);
+  for (const [failures, ceiling] of [
+    [0, 100],
+    [3, 800],
+    [1000, 8000],
+  ] as const) {
+    expect(Math.min(...delays(failures))).toBeGreaterThanOrEqual(ceiling / 2);
+    expect(Math.max(...delays(failures))).toBeLessThanOrEqual(ceiling);
+  }
+  expect(new Set(delays(3)).size).toBeGreaterThan(1);
+  expect(recover('watch', refusal(429, {}, 30_000), 0).delayMs).toBe(30_000);
+});
+
+test('only what waiting will not mend is lasting', () => {
+  expect([refusal(401), refusal(403), refusal(404), new ConfigError('')].filter((e) => !isLasting(e))).toEqual([]);
+  expect([refusal(410), refusal(429), refusal(503), new ConnectionError('', false)].filter(isLasting)).toEqual([]);
+});
