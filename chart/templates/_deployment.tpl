@@ -68,6 +68,8 @@ spec:
             - protect
             - {{ .component }}
             - --log-level={{ $all.logLevel }}
+            - "--healthz-bind-addr=::"
+            - "--prometheus-http-bind-addr=::"
             {{- if not $all.core }}
             - --core-kube-config=/etc/kinform/core/kubeconfig
             {{- end }}

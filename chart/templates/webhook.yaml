@@ -14,6 +14,7 @@
 - --webhook-worker-client-provider=single
 - --webhook-enable=false
 - --webhook-https-enable
+- "--webhook-https-bind-addr=::"
 - --webhook-https-cert-file=/etc/kinform/tls/tls.crt
 - --webhook-https-key-file=/etc/kinform/tls/tls.key
 {{- if .root.Values.webhook.tls.clientCa }}
