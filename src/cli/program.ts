@@ -3,8 +3,9 @@ import { Command, CommanderError } from 'commander';
 import { ExitCode, exitCodeOf } from './exit.ts';
 import { interruptedBy } from './interrupt.ts';
 import { note } from './output.ts';
+import { addTypes } from './types/index.ts';
 
-const COMMANDS: readonly ((program: Command) => void)[] = [];
+const COMMANDS: readonly ((program: Command) => void)[] = [addTypes];
 
 function createProgram(): Command {
   const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };

@@ -56,7 +56,7 @@ export class Fields {
   }
 
   texts(key: string): string[] {
-    return this.#list(key).map((item) => {
+    return this.list(key).map((item) => {
       if (item === null || typeof item === 'string') return item ?? '';
       throw this.error(`each item of "${key}" must be text; put it in quotes`);
     });
@@ -68,12 +68,12 @@ export class Fields {
   }
 
   children(key: string): Fields[] {
-    return this.#list(key).map(
+    return this.list(key).map(
       (item, index) => new Fields(item, `item ${index + 1} of "${key}" of ${this.subject}`, this.#directory),
     );
   }
 
-  #list(key: string): readonly unknown[] {
+  list(key: string): readonly unknown[] {
     const value = this.raw(key) ?? [];
     if (Array.isArray(value)) return value;
     throw this.error(`"${key}" must be a list`);

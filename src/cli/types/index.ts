@@ -1,0 +1,1 @@
+export { addTypes } from './command.ts';
