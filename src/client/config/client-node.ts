@@ -4,8 +4,8 @@ import { Fields } from './fields.ts';
 import { type Kubeconfig, toKubeconfig } from './kubeconfig.ts';
 
 /** Reads a `KubeConfig` of @kubernetes/client-node. Its own `exportConfig` drops fields, so it is not used. */
-export function fromClientNode(source: KubeConfigLike): Kubeconfig {
-  if (typeof source !== 'object' || !('currentContext' in source || 'loadFromDefault' in source)) {
+export function fromClientNode(source: KubeConfigLike, context: string | undefined): Kubeconfig {
+  if (typeof source !== 'object' || source === null || !('currentContext' in source || 'loadFromDefault' in source)) {
     throw new UsageError('kubeconfig must be the path of a file, or a KubeConfig from @kubernetes/client-node');
   }
   const root = new Fields(source, 'the KubeConfig object');
@@ -21,7 +21,19 @@ export function fromClientNode(source: KubeConfigLike): Kubeconfig {
       namespace: entry.raw('namespace'),
     })),
   };
-  return toKubeconfig(new Fields(document, root.subject));
+  const kubeconfig = toKubeconfig(new Fields(document, root.subject));
+  const user = kubeconfig.contexts.get(context || source.currentContext)?.text('user');
+  if (user && kubeconfig.users.get(user)?.raw('exec')) checkPluginPolicy(root);
+  return kubeconfig;
+}
+
+/** A program that has restricted which plugins may run must not lose that by handing us its KubeConfig. */
+function checkPluginPolicy(root: Fields): void {
+  const policy = root.child('execAuth').child('policy').text('credentialPluginPolicy') ?? 'AllowAll';
+  if (policy === 'AllowAll') return;
+  throw root.error(
+    `its exec plugin policy is ${policy}, which kinform cannot apply; to run the plugin, pass the kubeconfig's path`,
+  );
 }
 
 function toCluster(cluster: Fields): object {

@@ -62,9 +62,10 @@ function isImpersonation(value: Impersonation | null): boolean {
   return lists.every((list) => Array.isArray(list) && list.every((item) => typeof item === 'string'));
 }
 
-async function readSource({ kubeconfig }: ConfigOptions, env: NodeJS.ProcessEnv): Promise<Kubeconfig | undefined> {
+async function readSource(options: ConfigOptions, env: NodeJS.ProcessEnv): Promise<Kubeconfig | undefined> {
+  const { kubeconfig, context } = options;
   if (kubeconfig === undefined || kubeconfig === '') return mergeKubeconfigs(defaultPaths(env));
-  return typeof kubeconfig === 'string' ? readKubeconfig(kubeconfig) : fromClientNode(kubeconfig);
+  return typeof kubeconfig === 'string' ? readKubeconfig(kubeconfig) : fromClientNode(kubeconfig, context);
 }
 
 async function findEntries(options: ConfigOptions, env: NodeJS.ProcessEnv): Promise<Entries> {
