@@ -5,6 +5,9 @@ export type {
   SyncTimeAlgorithm,
   UpdateTriggerOptions,
 } from './aggregator/options.ts';
+export { ProtectorGenerator } from './generator/generator.ts';
+export type { GeneratorObserver, GeneratorOptions } from './generator/options.ts';
+export { deployments, statefulSets, type WorkloadDescription, type WorkloadKind } from './generator/workloads.ts';
 export type { HealthCriterion } from './model/health.ts';
 export { FORCE_DELETE_ANNOTATION, HEALTH_CRITERION_ANNOTATION } from './model/names.ts';
 export {
