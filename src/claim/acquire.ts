@@ -1,0 +1,89 @@
+import { randomUUID } from 'node:crypto';
+import type { KubeObject } from '../api/object.ts';
+import type { JsonPatchOperation } from '../client/options.ts';
+import { notStoredError } from './errors.ts';
+import { isOutage, leavesDoubt, persist } from './failures.ts';
+import { guardedPatch, type Target } from './guarded-patch.ts';
+import { renewPatch, takePatch } from './patches.ts';
+import { type ClaimRecord, entryOf, recordOf } from './record.ts';
+
+/** The server gives a request up after 60 s. */
+const LANDING_MS = 65_000;
+
+export interface AcquireOptions<T> {
+  readonly owner: string;
+  readonly ttlMs: number | undefined;
+  /** Look before writing: under contention a read is the cheaper way to lose. */
+  readonly readFirst: boolean;
+  /** Ends the attempt even while its outcome is unknown. */
+  readonly signal: AbortSignal;
+  /** False once the caller has left. From then on, only what may already have been written is settled. */
+  wanted(): boolean;
+  claimable(object: T): boolean;
+  onFailure(error: Error): void;
+}
+
+export interface Grant<T> {
+  readonly object: T;
+  readonly record: ClaimRecord;
+  /** No observer can have seen the record, as it stands, before this monotonic time. */
+  readonly sentAt: number;
+  readonly takenFrom: string | undefined;
+}
+
+export type Acquisition<T> =
+  ({ readonly won: true } & Grant<T>) | { readonly won: false; readonly object: T | undefined };
+
+/**
+ * Tries for one object until the outcome is certain. A write with no answer may still land as long as
+ * the object keeps the version that it names. So it is sent again until that version has passed: then
+ * either the object shows our id, or no copy of the write can ever succeed.
+ */
+export async function acquire<T extends KubeObject>(
+  target: Target<T>,
+  seen: T,
+  { owner, ttlMs, readFirst, signal, wanted, claimable, onFailure }: AcquireOptions<T>,
+): Promise<Acquisition<T>> {
+  const { label } = target;
+  const { clock } = target.kube;
+  const record = { id: randomUUID(), owner, ttlMs };
+  const isOurs = (object: T): boolean => recordOf(object, label)?.id === record.id;
+  let sentVersion: string | undefined;
+  let sentAt = 0;
+  let mayLandUntil = -Infinity;
+  let roundAt = 0;
+  let renewing = false;
+  let takenFrom: string | undefined;
+
+  const plan = (object: T): JsonPatchOperation[] | undefined => {
+    if (isOurs(object)) {
+      // Found so late that it would expire in the caller's hands.
+      if (ttlMs === undefined || !wanted() || clock.monotonic() - sentAt < ttlMs / 3) return undefined;
+      renewing = true;
+      return renewPatch(object, label, record.id);
+    }
+    if (object.metadata.resourceVersion !== sentVersion) {
+      if (!wanted() || !claimable(object)) return undefined;
+      sentVersion = object.metadata.resourceVersion;
+      sentAt = clock.monotonic();
+      takenFrom = entryOf(object, 'labels', label);
+    }
+    return takePatch(object, label, record);
+  };
+  const retryIf = (error: Error): boolean => {
+    if (sentVersion !== undefined && leavesDoubt(error)) mayLandUntil = clock.monotonic() + LANDING_MS;
+    onFailure(error);
+    return isOutage(error) || (roundAt < mayLandUntil && !target.kube.closed.aborted);
+  };
+
+  return persist<Acquisition<T>>(clock, { signal, retryIf }, async (round, failures) => {
+    if (mayLandUntil === -Infinity && !wanted()) return { won: false, object: seen };
+    roundAt = clock.monotonic();
+    const options = { signal: round, readFirst: readFirst || failures > 0 };
+    const { written, object } = await guardedPatch(target, seen, plan, options);
+    if (written && renewing) sentAt = roundAt;
+    if (object && isOurs(object)) return { won: true, object, record, sentAt, takenFrom };
+    if (written) throw notStoredError(object, label);
+    return { won: false, object };
+  });
+}

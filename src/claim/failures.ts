@@ -1,0 +1,67 @@
+import { ApiError, ConnectionError, NotFoundError, TooManyRequestsError } from '../client/errors.ts';
+import { Scope, sleep } from '../core/abort.ts';
+import { backoffMs, jitter } from '../core/backoff.ts';
+import type { Clock } from '../core/clock.ts';
+import { DecodeError, TimeoutError, toError } from '../core/errors.ts';
+
+/** A webhook may refuse with any code, but the server always words the refusal in one of these ways. */
+function fromWebhook({ status }: ApiError): boolean {
+  return /admission webhook "|failed calling webhook "/.test(status.message ?? '');
+}
+
+/** The object is missing, as opposed to its resource. */
+export function isGone(error: unknown): boolean {
+  return error instanceof NotFoundError && Boolean(error.status.details?.name) && !fromWebhook(error);
+}
+
+/** A failed JSON-patch `test` is a 422 with no causes. Validation and admission policies list theirs. */
+export function isFailedCondition(error: unknown): boolean {
+  if (!(error instanceof ApiError) || fromWebhook(error)) return false;
+  return isGone(error) || error.code === 409 || (error.code === 422 && !error.status.details?.causes?.length);
+}
+
+/** No verdict came, so asking again may help. */
+export function isOutage(error: unknown): boolean {
+  if (error instanceof ApiError) return (error.code >= 500 || error.code === 429) && !fromWebhook(error);
+  return error instanceof ConnectionError || error instanceof TimeoutError || error instanceof DecodeError;
+}
+
+/** Whether a write that failed in this way may have happened, or may yet. */
+export function leavesDoubt(error: Error): boolean {
+  if (error instanceof ConnectionError) return error.sent;
+  return isOutage(error) && !(error instanceof TooManyRequestsError);
+}
+
+export interface PersistOptions {
+  readonly signal: AbortSignal;
+  /** How long the first round may take. Each later one gets twice the last, up to the client's own deadline. */
+  readonly patienceMs?: number;
+  /** Says whether to go on after a failure. Default: through outages. */
+  readonly retryIf?: (error: Error) => boolean;
+}
+
+/** Runs `round` until it gives a result or a failure that is final. */
+export async function persist<Result>(
+  clock: Clock,
+  { signal, patienceMs = 10_000, retryIf = isOutage }: PersistOptions,
+  round: (signal: AbortSignal, failures: number) => Promise<Result>,
+): Promise<Result> {
+  for (let failures = 0; ; failures++) {
+    signal.throwIfAborted();
+    const scope = new Scope(signal);
+    const limitMs = backoffMs(failures, { baseMs: patienceMs, maxMs: 30 * patienceMs });
+    scope.deadline(clock, limitMs, () => new TimeoutError(`the API server gave no answer in ${limitMs} ms`));
+    let toldMs = 0;
+    try {
+      return await round(scope.signal, failures);
+    } catch (error) {
+      signal.throwIfAborted();
+      if (!retryIf(toError(error))) throw error;
+      if (error instanceof ApiError) toldMs = error.retryAfterMs ?? 0;
+    } finally {
+      scope.dispose();
+    }
+    const delayMs = jitter(backoffMs(failures, { baseMs: patienceMs / 200, maxMs: patienceMs / 4 }));
+    await sleep(clock, Math.max(toldMs, delayMs), signal);
+  }
+}

@@ -1,0 +1,6 @@
+export { ClaimError } from './errors.ts';
+export type { Claim } from './hold.ts';
+export type { PoolOptions } from './options.ts';
+export { Pool } from './pool.ts';
+export { type ReleaseOptions, releaseClaim } from './release.ts';
+export { type SwapLabelOptions, type SwapLabelResult, swapLabel } from './swap-label.ts';

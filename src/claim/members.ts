@@ -1,0 +1,80 @@
+import { keyOf } from '../api/key.ts';
+import type { KubeObject } from '../api/object.ts';
+import { InformerFactory } from '../cache/factory.ts';
+import { settingsOf } from '../cache/settings.ts';
+import type { Informer } from '../cache/types.ts';
+import { KinformError, toError, UsageError } from '../core/errors.ts';
+import { formatSelector, matchesSelector, parseSelector, type Requirement } from '../labels/index.ts';
+import type { Target } from './guarded-patch.ts';
+import type { PoolOptions } from './options.ts';
+import { Stock } from './stock.ts';
+
+/** A pool's objects: which belong to it and may be taken, by the cache's word and by the server's. */
+export class Members<T extends KubeObject> {
+  readonly factory: InformerFactory;
+  readonly informer: Informer<T>;
+  readonly stock: Stock<T>;
+  readonly report: (error: Error) => void;
+  readonly #target: Target<T>;
+  readonly #options: PoolOptions<T>;
+  readonly #selector: readonly Requirement[];
+
+  constructor(target: Target<T>, options: PoolOptions<T>, onFree: () => void) {
+    const { kube, resource, label } = target;
+    const { namespace, selector = '', fieldSelector, onError } = options;
+    this.#target = target;
+    this.#options = options;
+    this.#selector = parseSelector(selector);
+    this.report = settingsOf({ onError }, kube.logger).report;
+    const namespaces = typeof namespace === 'string' ? [namespace] : namespace;
+    this.factory = new InformerFactory(kube, { namespaces, labelSelector: selector, fieldSelector, onError });
+    this.informer = this.factory.informer(resource);
+    const usable = (object: T): boolean => this.#usable(object);
+    this.stock = new Stock({ label, clock: kube.clock, usable, serverSelects: Boolean(fieldSelector), onFree });
+  }
+
+  /** Whether `current`, read during an attempt on `seen`, may be claimed. Only the server can apply a field selector. */
+  stillClaimable(seen: T, current: T): boolean {
+    if (this.#options.fieldSelector && current.metadata.resourceVersion !== seen.metadata.resourceVersion) return false;
+    return this.stock.claimable(current);
+  }
+
+  /** Takes note of what a response said of `seen`; undefined means that it is gone. */
+  learn(seen: T, current: T | undefined): void {
+    // What the cache does not hold, no event would ever remove.
+    if (current && this.informer.get(seen)) this.stock.fromResponse(seen, current);
+    else this.stock.remove(seen);
+  }
+
+  /** A consistent read, which corrects the stock. Resolves with whether anything could be claimed. */
+  async read(signal: AbortSignal): Promise<boolean> {
+    const { kube, resource, label } = this.#target;
+    const { selector = '', fieldSelector } = this.#options;
+    const labelSelector = [formatSelector(selector), !this.stock.hasExpired && `!${label}`].filter(Boolean).join(',');
+    const take = this.stock.beginRead();
+    const lists = await Promise.all(
+      (this.informer.namespaces ?? [undefined]).map((namespace) =>
+        kube.list(resource, { namespace, labelSelector, fieldSelector, signal }),
+      ),
+    );
+    signal.throwIfAborted();
+    const objects = lists.flatMap(({ items }) => items);
+    take(objects);
+    return objects.some((object) => this.stock.claimable(object));
+  }
+
+  #usable(object: T): boolean {
+    const { eligible } = this.#options;
+    if (object.metadata.deletionTimestamp || !matchesSelector(this.#selector, object.metadata.labels)) return false;
+    try {
+      const verdict = eligible ? eligible(object) : true;
+      if (!(verdict instanceof Promise)) return Boolean(verdict);
+      verdict.catch(() => {});
+      throw new UsageError('it must not be async');
+    } catch (cause) {
+      const message = `eligible failed on ${keyOf(object)}, which is passed over: ${toError(cause).message}`;
+      this.report(new KinformError(message, { cause }));
+      return false;
+    }
+  }
+}

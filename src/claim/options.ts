@@ -1,0 +1,42 @@
+import type { KubeObject } from '../api/object.ts';
+import { checkDuration } from '../core/durations.ts';
+import { UsageError } from '../core/errors.ts';
+import { checkLabel, parseSelector, type Selector } from '../labels/index.ts';
+import { annotationKey } from './record.ts';
+
+export interface PoolOptions<T extends KubeObject> {
+  /** One namespace or several. Absent means all. */
+  readonly namespace?: string | readonly string[] | undefined;
+  /** Which objects belong to the pool. Absent means all. */
+  readonly selector?: Selector | undefined;
+  readonly fieldSelector?: string | undefined;
+  /** An object is free while it lacks this label. A claim sets it to the owner. */
+  readonly label: string;
+  /** Which free objects may be taken, such as the Ready ones. It must depend on the object alone. */
+  readonly eligible?: ((object: T) => unknown) | undefined;
+  /** Renew claims, and let others take one that has not been renewed for this long. Default: claims never expire. */
+  readonly ttlMs?: number | undefined;
+  /** Hears what has no caller to go to, such as a throw from `eligible`. Default: the client's logger, or a warning. */
+  readonly onError?: ((error: Error) => void) | undefined;
+}
+
+const KEYS = ['namespace', 'selector', 'fieldSelector', 'label', 'eligible', 'ttlMs', 'onError'];
+const MIN_TTL_MS = 1000;
+const MAX_TTL_MS = 365 * 86_400_000;
+
+export function checkPoolOptions<T extends KubeObject>(options: PoolOptions<T>): void {
+  // A misspelt `selector` would otherwise put every object in the pool.
+  const unknown = Object.keys(options).find((key) => !KEYS.includes(key));
+  if (unknown) throw new UsageError(`a pool has no option ${JSON.stringify(unknown)}; it has ${KEYS.join(', ')}`);
+  const { label, selector = '', eligible, ttlMs } = options;
+  checkLabel(label);
+  if (annotationKey(label).indexOf('/') > 253) {
+    throw new UsageError(`the prefix of the label "${label}" is too long for the name of the claim's annotation`);
+  }
+  if (eligible !== undefined && typeof eligible !== 'function') throw new UsageError('eligible must be a function');
+  if (ttlMs === undefined) return;
+  checkDuration('ttlMs', ttlMs, MIN_TTL_MS, MAX_TTL_MS);
+  if (parseSelector(selector).some(({ key }) => key === label)) {
+    throw new UsageError(`with ttlMs the selector must not name "${label}": the pool has to see claims to expire them`);
+  }
+}

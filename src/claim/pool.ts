@@ -1,0 +1,157 @@
+import { keyOf } from '../api/key.ts';
+import type { KubeObject } from '../api/object.ts';
+import { qualifiedName, type Resource } from '../api/resource.ts';
+import { compareVersions } from '../api/resource-version.ts';
+import type { Freshness, Informer, WaitOptions } from '../cache/types.ts';
+import type { Kube } from '../client/client.ts';
+import { onAbort } from '../core/abort.ts';
+import { every } from '../core/clock.ts';
+import { StoppedError, UsageError } from '../core/errors.ts';
+import { checkValue } from '../labels/label.ts';
+import type { Grant } from './acquire.ts';
+import { Dispatcher } from './dispatcher.ts';
+import type { Target } from './guarded-patch.ts';
+import { type Claim, Hold } from './hold.ts';
+import { Members } from './members.ts';
+import { checkPoolOptions, type PoolOptions } from './options.ts';
+import { DEFAULT_TIMEOUT_MS, waitScope } from './wait-scope.ts';
+
+/** While the cache is stale, waiting claims ask the server this often. */
+const STALE_POLL_MS = 2000;
+const STOP_TIMEOUT_MS = 10_000;
+
+/** Hands out objects by adding a label that they lack. Any number of processes may share the objects. */
+export class Pool<T extends KubeObject> {
+  readonly #target: Target<T>;
+  readonly #members: Members<T>;
+  readonly #dispatcher: Dispatcher<T>;
+  readonly #holds = new Map<string, Hold<T>>();
+  readonly #lifetime = new AbortController();
+  #started = false;
+  #relists = 0;
+  #cancelPoll: (() => void) | undefined;
+  #stopping: Promise<void> | undefined;
+
+  constructor(kube: Kube, resource: Resource<T>, options: PoolOptions<T>) {
+    checkPoolOptions(options);
+    this.#target = { kube, resource, label: options.label };
+    this.#members = new Members(this.#target, options, () => this.#dispatcher.wake());
+    this.#dispatcher = new Dispatcher(this.#target, this.#members, options.ttlMs, (grant) => this.#hold(grant));
+    const { informer, stock } = this.#members;
+    const onChange = (object: T): void => {
+      stock.fromCache(object);
+      this.#holds.get(keyOf(object))?.review(object);
+    };
+    informer.subscribe({
+      onAdd: onChange,
+      onUpdate: (_, after) => onChange(after),
+      onDelete: (object) => {
+        stock.remove(object);
+        this.#holds.get(keyOf(object))?.review(undefined);
+      },
+    });
+    informer.onFreshness((freshness) => this.#onFreshness(freshness));
+  }
+
+  /** The cache of the pool's objects, held or free. */
+  get informer(): Informer<T> {
+    return this.#members.informer;
+  }
+
+  /** How many objects this process believes it could claim now. */
+  get available(): number {
+    return this.#members.stock.available;
+  }
+
+  /** Resolves once the cache is synced, or rejects with the cause. The cache keeps trying until `stop`. */
+  async start(options: WaitOptions = {}): Promise<void> {
+    this.#lifetime.signal.throwIfAborted();
+    this.#started = true;
+    await this.#members.factory.start(options);
+  }
+
+  /**
+   * Claims a free object for `owner`. Undefined means that the server, not just the cache, had none.
+   * It tries through outages for `timeoutMs`, by default a minute.
+   */
+  tryClaim(owner: string, options: WaitOptions = {}): Promise<Claim<T> | undefined> {
+    return this.#request(owner, false, { ...options, timeoutMs: options.timeoutMs ?? DEFAULT_TIMEOUT_MS });
+  }
+
+  /** Waits for a free object and claims it for `owner`. Callers in one process are served in the order of their calls. */
+  claim(owner: string, options: WaitOptions = {}): Promise<Claim<T>> {
+    return this.#request(owner, true, options) as Promise<Claim<T>>;
+  }
+
+  /**
+   * Rejects waiting claims and ends renewals. Objects that are held stay claimed. A write under way is seen through and
+   * undone; if that takes more than `timeoutMs` (default: 10 s), it rejects with a ClaimError that names the object.
+   */
+  async stop({ signal, timeoutMs = STOP_TIMEOUT_MS }: WaitOptions = {}): Promise<void> {
+    if (this.#stopping) return this.#stopping.catch(() => {});
+    const scope = waitScope(this.#target.kube.clock, { signal, timeoutMs }, () => 'stopping the pool');
+    this.#stopping = this.#shutDown(scope.signal).finally(() => scope.dispose());
+    return this.#stopping;
+  }
+
+  async #shutDown(signal: AbortSignal): Promise<void> {
+    const reason = new StoppedError(`the pool of ${qualifiedName(this.#target.resource)} has stopped`);
+    this.#lifetime.abort(reason);
+    this.#cancelPoll?.();
+    for (const hold of this.#holds.values()) hold.end(reason);
+    try {
+      await Promise.all([this.#dispatcher.stop(reason, signal), this.#members.factory.stop()]);
+    } finally {
+      this.#members.stock.reset([]);
+    }
+  }
+
+  async #request(owner: string, patient: boolean, options: WaitOptions): Promise<Claim<T> | undefined> {
+    const { kube, resource, label } = this.#target;
+    checkValue(label, owner);
+    this.#lifetime.signal.throwIfAborted();
+    if (!this.#started) throw new UsageError('start the pool before claiming from it');
+    const scope = waitScope(kube.clock, options, () => {
+      const trouble = this.#dispatcher.lastFailure?.message ?? this.informer.freshness.reason;
+      return `waiting for one of the ${qualifiedName(resource)} to be free${trouble ? `: ${trouble}` : ''}`;
+    });
+    try {
+      return await this.#dispatcher.request(owner, patient, scope.signal);
+    } finally {
+      scope.dispose();
+    }
+  }
+
+  #hold(grant: Grant<T>): Hold<T> {
+    const { object } = grant;
+    const key = keyOf(object);
+    const hold = new Hold(this.#target, grant, (released) => this.#members.learn(object, released));
+    this.#holds.get(key)?.review(object);
+    this.#holds.set(key, hold);
+    onAbort(hold.signal, () => {
+      if (this.#holds.get(key) === hold) this.#holds.delete(key);
+    });
+    // The watch may have been quicker than the response, and have shown the claim's end already.
+    const cached = this.informer.get(object);
+    if (!cached || compareVersions(cached.metadata.resourceVersion, object.metadata.resourceVersion) > 0) {
+      hold.review(cached);
+    }
+    return hold;
+  }
+
+  #onFreshness({ state, relists }: Freshness): void {
+    if (state === 'stopped') {
+      // The client was closed, or the informer stopped, under a pool that was still running.
+      if (!this.#lifetime.signal.aborted) this.stop().catch(this.#members.report);
+    } else if (state !== 'synced') {
+      this.#cancelPoll ??= every(this.#target.kube.clock, STALE_POLL_MS, () => this.#dispatcher.recheck());
+    } else {
+      this.#cancelPoll?.();
+      this.#cancelPoll = undefined;
+      if (relists === this.#relists) return;
+      this.#relists = relists;
+      this.#members.stock.reset(this.informer.list());
+      for (const [key, hold] of this.#holds) hold.review(this.informer.get(key));
+    }
+  }
+}

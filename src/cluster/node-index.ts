@@ -1,0 +1,59 @@
+import { keyOf } from '../api/key.ts';
+import type { KubeObject } from '../api/object.ts';
+import { qualifiedName } from '../api/resource.ts';
+import type { Informer, WaitOptions } from '../cache/types.ts';
+import { Waiters } from '../cache/waiters.ts';
+import type { Clock } from '../core/clock.ts';
+import { StoppedError, TimeoutError, UsageError } from '../core/errors.ts';
+
+export interface DepartureOptions<T> extends WaitOptions {
+  /** Objects that may stay, such as the pods of DaemonSets. */
+  readonly ignore?: ((object: T) => boolean) | undefined;
+}
+
+type Placed = KubeObject & { readonly spec?: { readonly nodeName?: string } };
+
+const INDEX = 'spec.nodeName';
+const NAMED_IN_ERROR = 5;
+
+/** Finds objects by the node that they are on, and waits for them to leave it. */
+export class NodeIndex<T extends Placed> {
+  readonly #informer: Informer<T, string>;
+  readonly #waiters: Waiters;
+
+  constructor(informer: Informer<T, string>, clock: Clock) {
+    const stopped = new AbortController();
+    const waiters = new Waiters(clock, stopped.signal);
+    const poll = (object: T): void => waiters.poll(object.spec?.nodeName ?? '');
+    this.#informer = informer.addIndex(INDEX, (object) => object.spec?.nodeName || undefined);
+    this.#waiters = waiters;
+    informer.subscribe({ onUpdate: poll, onDelete: poll });
+    informer.onFreshness(({ state }) => {
+      if (state !== 'stopped') waiters.pollAll();
+      else stopped.abort(new StoppedError(`the informer for ${qualifiedName(informer.resource)} has stopped`));
+    });
+  }
+
+  list(node: string): T[] {
+    return this.#informer.byIndex(INDEX, node);
+  }
+
+  async emptied(node: string, { ignore, ...options }: DepartureOptions<T> = {}): Promise<void> {
+    // Nothing is on a node with no name, so a slip would pass for a finished drain.
+    if (typeof node !== 'string' || !node) throw new UsageError(`name a node, not ${JSON.stringify(node)}`);
+    const informer = this.#informer;
+    let left: T[] = [];
+    const check = (): { value: undefined } | undefined => {
+      if (informer.freshness.state !== 'synced') return undefined;
+      left = this.list(node).filter((object) => !ignore?.(object));
+      return left.length === 0 ? { value: undefined } : undefined;
+    };
+    await this.#waiters.wait(node, check, options, (ms) => {
+      const { state, reason, error } = informer.freshness;
+      const names = left.slice(0, NAMED_IN_ERROR).map(keyOf).join(', ') + (left.length > NAMED_IN_ERROR ? ', …' : '');
+      const why = state === 'synced' ? `${left.length} left: ${names}` : `the cache is ${state}: ${reason}`;
+      const subject = `${qualifiedName(informer.resource)} to leave node ${JSON.stringify(node)}`;
+      return new TimeoutError(`waited ${ms} ms for ${subject}; ${why}`, { cause: error });
+    });
+  }
+}
