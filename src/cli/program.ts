@@ -1,11 +1,12 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
+import { addClaim, addRelease, addWait } from './claim/commands.ts';
 import { ExitCode, exitCodeOf } from './exit.ts';
 import { interruptedBy } from './interrupt.ts';
 import { note } from './output.ts';
 import { addTypes } from './types/index.ts';
 
-const COMMANDS: readonly ((program: Command) => void)[] = [addTypes];
+const COMMANDS: readonly ((program: Command) => void)[] = [addWait, addClaim, addRelease, addTypes];
 
 function createProgram(): Command {
   const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };

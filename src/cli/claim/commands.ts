@@ -1,0 +1,62 @@
+import { type Command, Option } from 'commander';
+import {
+  addConnectionFlags,
+  addScopeFlags,
+  addSelectorFlags,
+  namespaceOption,
+  outputOption,
+  parseDuration,
+} from '../flags.ts';
+import { parseCondition, parseGoal, parseOwnership } from './arguments.ts';
+
+const OBJECT_NAMESPACE = "the object's namespace (default: the context's)";
+
+function ownershipOption(description: string): Option {
+  return new Option('--label <key=owner>', description).argParser(parseOwnership).makeOptionMandatory();
+}
+
+function patienceOption(): Option {
+  return new Option('--timeout <duration>', 'how long to keep trying a server that does not answer')
+    .argParser(parseDuration)
+    .default(60_000, '1m');
+}
+
+export function addWait(program: Command): void {
+  const command = program
+    .command('wait')
+    .description('wait, through any outage, until an object meets a condition or is deleted')
+    .argument('<resource/name>', 'the object, such as pod/web-0')
+    .argument('[name]', 'its name, if not given after a slash')
+    .requiredOption('--for <goal>', 'condition=TYPE[=STATUS], create or delete', parseGoal)
+    .option('--timeout <duration>', 'give up after this long; 0 looks once (default: never)', parseDuration)
+    .addOption(namespaceOption(OBJECT_NAMESPACE))
+    .action(async (object, name, flags) => (await import('./wait.ts')).wait(object, name, flags));
+  addConnectionFlags(command);
+}
+
+export function addClaim(program: Command): void {
+  const command = program
+    .command('claim')
+    .description('take one free object from a pool, and print its name')
+    .argument('<resource>', 'the kind of object, such as pods')
+    .addOption(ownershipOption('the label that marks an object as taken, and who takes it'))
+    .option('--wait <duration>', 'wait this long for an object to be free', parseDuration)
+    .option('--for <condition>', 'take only an object that meets condition=TYPE[=STATUS]', parseCondition)
+    .addOption(patienceOption())
+    .addOption(outputOption(['name', 'json']))
+    .action(async (resource, flags) => (await import('./claim.ts')).claim(resource, flags));
+  addConnectionFlags(addScopeFlags(addSelectorFlags(command)));
+}
+
+export function addRelease(program: Command): void {
+  const command = program
+    .command('release')
+    .description('give a claimed object back, if the owner holds it')
+    .argument('<resource/name>', 'the object, such as pod/web-0')
+    .argument('[name]', 'its name, if not given after a slash')
+    .addOption(ownershipOption('the label that it was claimed with, and who holds it'))
+    .addOption(patienceOption())
+    .addOption(namespaceOption(OBJECT_NAMESPACE))
+    .action(async (object, name, flags) => (await import('./release.ts')).release(object, name, flags));
+  addConnectionFlags(command);
+}
