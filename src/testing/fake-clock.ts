@@ -36,7 +36,7 @@ export class FakeClock implements Clock {
   }
 
   after(ms: number, callback: () => void): () => void {
-    const timer = { at: this.#elapsed + (ms > 0 ? ms : 0), order: this.#order++, callback };
+    const timer = { at: this.#elapsed + Math.max(ms || 0, 0), order: this.#order++, callback };
     this.#queue.push(timer);
     this.#live.add(timer);
     return () => void this.#live.delete(timer);

@@ -1,0 +1,40 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import which from 'which';
+import { ControlPlaneError } from '../errors.ts';
+import { versionIn } from './versions.ts';
+
+/** Where a control plane's programs are. */
+export interface Binaries {
+  readonly etcd: string;
+  readonly apiServer: string;
+  readonly controllerManager: string | undefined;
+  readonly kubectl: string | undefined;
+  /** Of the API server, such as `1.34.3`. */
+  readonly version: string;
+  readonly etcdVersion: string;
+}
+
+/** The programs on a search path, or undefined unless it has both etcd and kube-apiserver. */
+export async function inspect(path: string, signal: AbortSignal | undefined): Promise<Binaries | undefined> {
+  const find = async (name: string): Promise<string | undefined> =>
+    (await which(name, { path, nothrow: true })) ?? undefined;
+  const [etcd, apiServer, controllerManager, kubectl] = await Promise.all(
+    ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kubectl'].map(find),
+  );
+  if (!etcd || !apiServer) return undefined;
+  const [version, etcdVersion] = await Promise.all([versionOf(apiServer, signal), versionOf(etcd, signal)]);
+  return { etcd, apiServer, controllerManager, kubectl, version, etcdVersion };
+}
+
+async function versionOf(program: string, signal: AbortSignal | undefined): Promise<string> {
+  try {
+    const { stdout } = await promisify(execFile)(program, ['--version'], { signal, timeout: 60_000 });
+    const version = versionIn(stdout);
+    if (!version) throw new Error('it printed no version');
+    return version;
+  } catch (cause) {
+    signal?.throwIfAborted();
+    throw new ControlPlaneError(`cannot run ${program}: ${(cause as Error).message.trim()}`, { cause });
+  }
+}

@@ -1,0 +1,131 @@
+import { generateKeyPairSync } from 'node:crypto';
+import { writeFile } from 'node:fs/promises';
+import { ClusterRole, Namespace } from '../api/builtins.ts';
+import type { Kube } from '../client/client.ts';
+import { DecodeError } from '../core/errors.ts';
+import type { Endpoint } from './access.ts';
+import type { Authority } from './authority.ts';
+import type { Binaries } from './binaries/inspect.ts';
+import { Etcd } from './etcd.ts';
+import { apiServerFlags, controllerManagerFlags } from './flags.ts';
+import { Kubelet, registerNodes } from './kubelet/kubelet.ts';
+import type { ControlPlaneOptions, KubeletOptions } from './options.ts';
+import { Program } from './program.ts';
+import type { Workspace } from './workspace.ts';
+
+export interface ClusterParts {
+  readonly options: ControlPlaneOptions;
+  readonly binaries: Binaries;
+  readonly workspace: Workspace;
+  readonly authority: Authority;
+  readonly port: number;
+  readonly endpoint: Endpoint;
+  readonly admin: Kube;
+  readonly onCrash: (error: Error) => void;
+}
+
+/** The running programs of a control plane, and the order in which they start and stop. One call at a time. */
+export class Cluster {
+  readonly etcd: Etcd;
+  readonly #parts: ClusterParts;
+  readonly #kubeletOptions: KubeletOptions | undefined;
+  readonly #kubelet: Kubelet | undefined;
+  /** How to stop the API server and each thing that depends on it. Empty while it is down. */
+  readonly #running: (() => Promise<void>)[] = [];
+
+  constructor(parts: ClusterParts) {
+    const { workspace, binaries, options, admin } = parts;
+    this.#parts = parts;
+    this.etcd = new Etcd(workspace, binaries.etcd, binaries.etcdVersion);
+    this.#kubeletOptions = options.kubelet === true ? {} : options.kubelet || undefined;
+    this.#kubelet = this.#kubeletOptions && new Kubelet(admin, this.#kubeletOptions);
+  }
+
+  async boot(signal: AbortSignal): Promise<void> {
+    await this.#writeKeys();
+    await this.#startEtcd(signal);
+    await this.startApiServer(signal);
+    if (this.#kubeletOptions) await registerNodes(this.#parts.admin, this.#kubeletOptions, signal);
+  }
+
+  /** The controllers stop and start with the API server, so that no test waits out their backoff or their stale caches. */
+  async startApiServer(signal: AbortSignal): Promise<void> {
+    if (this.#running.length > 0) return;
+    const { options, binaries, port, admin, endpoint } = this.#parts;
+    const flags = apiServerFlags(options, binaries, port, this.etcd.url);
+    try {
+      await this.#run(binaries.apiServer, flags, (signal) => isServing(admin, signal), signal);
+      if (options.controllerManager && binaries.controllerManager) {
+        const flags = controllerManagerFlags(endpoint.kubeconfig);
+        await this.#run(binaries.controllerManager, flags, (signal) => hasAggregatedRoles(admin, signal), signal);
+      }
+    } catch (error) {
+      await this.killApiServer();
+      throw error;
+    }
+    const kubelet = new AbortController();
+    const running = this.#kubelet?.run(kubelet.signal);
+    this.#running.push(async () => {
+      kubelet.abort();
+      await running;
+    });
+  }
+
+  async killApiServer(): Promise<void> {
+    await Promise.all(this.#running.splice(0).map((stop) => stop()));
+  }
+
+  async restore(path: string, signal: AbortSignal): Promise<void> {
+    await this.kill();
+    await this.etcd.loadFrom(path);
+    await this.#startEtcd(signal);
+    await this.startApiServer(signal);
+  }
+
+  async kill(): Promise<void> {
+    await Promise.all([this.killApiServer(), this.etcd.kill()]);
+  }
+
+  async #startEtcd(signal: AbortSignal): Promise<void> {
+    (await this.etcd.start(signal)).onCrash(this.#parts.onCrash);
+  }
+
+  async #run(
+    path: string,
+    flags: readonly string[],
+    isReady: (signal: AbortSignal) => Promise<unknown>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const program = new Program(this.#parts.workspace, path, flags);
+    this.#running.push(() => program.kill());
+    await program.ready(isReady, signal);
+    program.onCrash(this.#parts.onCrash);
+  }
+
+  async #writeKeys(): Promise<void> {
+    const { workspace, authority } = this.#parts;
+    const { cert, key } = await authority.serving();
+    const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+    const files = {
+      'ca.crt': authority.cert,
+      'apiserver.crt': cert,
+      'apiserver.key': key,
+      'service-account.key': privateKey.export({ type: 'sec1', format: 'pem' }),
+    };
+    await Promise.all(Object.entries(files).map(([name, text]) => writeFile(workspace.path(name), text)));
+  }
+}
+
+async function isServing(admin: Kube, signal: AbortSignal): Promise<unknown> {
+  const options = { retry: false, signal };
+  // A ready server answers "ok", which is not JSON; one that is not ready answers 500.
+  await admin.request({ ...options, path: '/readyz' }).catch((error) => {
+    if (!(error instanceof DecodeError)) throw error;
+  });
+  return admin.get(Namespace, 'default', options);
+}
+
+/** The controller manager serves no health check here, but its first visible work is to fill the `admin` role. */
+async function hasAggregatedRoles(admin: Kube, signal: AbortSignal): Promise<unknown> {
+  return (await admin.get(ClusterRole, 'admin', { signal })).rules?.length;
+}

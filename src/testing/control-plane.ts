@@ -1,0 +1,158 @@
+import { randomUUID } from 'node:crypto';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { checkDuration } from '../core/durations.ts';
+import { UsageError } from '../core/errors.ts';
+import { Authority } from './authority.ts';
+import { findBinaries } from './binaries/find.ts';
+import type { Binaries } from './binaries/inspect.ts';
+import { Cluster } from './cluster.ts';
+import { ControlPlaneError } from './errors.ts';
+import { ControlPlaneHandle, type HandleParts, openHandle } from './handle.ts';
+import type { Abortable, ControlPlaneOptions } from './options.ts';
+import { freePort, LOOPBACK } from './ports.ts';
+import { Workspace } from './workspace.ts';
+
+const START_ATTEMPTS = 3;
+const MAX_NODES = 5000;
+
+/** The whole content of etcd at one moment. */
+export interface Snapshot {
+  readonly path: string;
+}
+
+/** Starts a real etcd and kube-apiserver on loopback. They end with `stop`, or at the latest with this process. */
+export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+  checkOptions(options);
+  options.signal?.throwIfAborted();
+  const binaries = await findBinaries(options);
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await launch(options, binaries);
+    } catch (error) {
+      // Another process can take a port between our finding it free and the program's binding it.
+      const lostPort = error instanceof ControlPlaneError && error.message.includes('address already in use');
+      if (!lostPort || attempt === START_ATTEMPTS) throw error;
+    }
+  }
+}
+
+function checkOptions({ kubelet, apiServerArgs = [] }: ControlPlaneOptions): void {
+  const { nodes = 0, startMs = 0, stopMs = 0 } = (typeof kubelet === 'object' && kubelet) || {};
+  if (!Number.isInteger(nodes) || nodes < 0 || nodes > MAX_NODES) {
+    throw new UsageError(`the number of nodes must be a whole number from 0 to ${MAX_NODES}, not ${nodes}`);
+  }
+  checkDuration('kubelet.startMs', startMs);
+  checkDuration('kubelet.stopMs', stopMs);
+  if (!Array.isArray(apiServerArgs)) throw new UsageError('apiServerArgs must be a list, such as ["--v=2"]');
+}
+
+async function launch(options: ControlPlaneOptions, binaries: Binaries): Promise<ControlPlane> {
+  const [port, { cert, key }] = await Promise.all([freePort(), Authority.create()]);
+  const workspace = new Workspace(join(tmpdir(), 'kinform-plane-'));
+  let plane: ControlPlane | undefined;
+  try {
+    const address = { url: `https://${LOOPBACK}:${port}`, dir: workspace.dir, binaries, authority: { cert, key } };
+    plane = new ControlPlane(await openHandle(address, 'kubeconfig'), workspace, options);
+    await plane.boot(options);
+    return plane;
+  } catch (error) {
+    await (plane ? plane.stop() : workspace.close());
+    throw error;
+  }
+}
+
+/** A real control plane, and power over its processes. `startControlPlane` makes one. */
+export class ControlPlane extends ControlPlaneHandle {
+  readonly #workspace: Workspace;
+  readonly #cluster: Cluster;
+  readonly #crashed = new AbortController();
+  readonly #snapshots = new Set<string>();
+  #lastTurn: Promise<unknown> = Promise.resolve();
+  #stopping: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(parts: HandleParts, workspace: Workspace, options: ControlPlaneOptions) {
+    super(parts);
+    this.#workspace = workspace;
+    this.#cluster = new Cluster({
+      options,
+      workspace,
+      binaries: this.binaries,
+      authority: new Authority(parts.address.authority),
+      port: Number(new URL(this.url).port),
+      endpoint: parts.endpoint,
+      admin: parts.admin,
+      onCrash: (error) => this.#crashed.abort(error),
+    });
+  }
+
+  /** Aborts if one of the programs ends unasked. The reason holds the end of its log. */
+  get crashed(): AbortSignal {
+    return this.#crashed.signal;
+  }
+
+  /** @internal */
+  boot(options: Abortable): Promise<void> {
+    return this.#inTurn(options, (signal) => this.#cluster.boot(signal));
+  }
+
+  /** Ends the API server with SIGKILL. The controller manager and the kubelet stand-in pause with it. */
+  killApiServer(): Promise<void> {
+    return this.#inTurn({}, () => this.#cluster.killApiServer());
+  }
+
+  /** Starts the API server again, at the same address, and resolves once it is ready. */
+  startApiServer(options: Abortable = {}): Promise<void> {
+    return this.#inTurn(options, (signal) => this.#cluster.startApiServer(signal));
+  }
+
+  /** Kills the API server and starts it again. Its watch cache forgets all history, so older watches expire. */
+  restart(options: Abortable = {}): Promise<void> {
+    return this.#inTurn(options, async (signal) => {
+      await this.#cluster.killApiServer();
+      await this.#cluster.startApiServer(signal);
+    });
+  }
+
+  /** Saves etcd's content, without breaking any connection. */
+  snapshot(options: Abortable = {}): Promise<Snapshot> {
+    return this.#inTurn(options, async () => {
+      const path = this.#workspace.path(`snapshot-${randomUUID()}`);
+      await this.#cluster.etcd.saveTo(path);
+      this.#snapshots.add(path);
+      return { path };
+    });
+  }
+
+  /** Restarts everything from a snapshot. Resource versions go back, as they do after a real restore. */
+  restore(snapshot: Snapshot, options: Abortable = {}): Promise<void> {
+    return this.#inTurn(options, async (signal) => {
+      if (!this.#snapshots.has(snapshot?.path)) throw new UsageError('restore takes a snapshot of this control plane');
+      await this.#cluster.restore(snapshot.path, signal);
+    });
+  }
+
+  /** Drops etcd's history, which expires continue tokens and, where the watch cache is off, older watches. */
+  compact(options: Abortable = {}): Promise<void> {
+    return this.#inTurn(options, (signal) => this.#cluster.etcd.compact(signal));
+  }
+
+  /** Ends every program, client and proxy, and removes every file. */
+  override stop(): Promise<void> {
+    this.#stopping ??= (async (): Promise<void> => {
+      await super.stop();
+      await this.#lastTurn;
+      await this.#cluster.kill();
+      await this.#workspace.close();
+    })();
+    return this.#stopping;
+  }
+
+  /** Changes to the processes happen one at a time, in the order asked. */
+  #inTurn<T>(options: Abortable, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const turn = this.#lastTurn.then(() => this.during(options, work));
+    this.#lastTurn = turn.catch(() => {});
+    return turn;
+  }
+}

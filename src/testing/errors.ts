@@ -1,0 +1,4 @@
+import { KinformError } from '../core/errors.ts';
+
+/** A control plane's programs could not be found, installed or started. */
+export class ControlPlaneError extends KinformError {}

@@ -1,0 +1,87 @@
+import { Node, Pod } from '../../api/builtins.ts';
+import type { Kube } from '../../client/client.ts';
+import { sleep } from '../../core/abort.ts';
+import { backoffMs } from '../../core/backoff.ts';
+import { systemClock } from '../../core/clock.ts';
+import type { KubeletOptions } from '../options.ts';
+import { fits, nextStep, nodeDraft, runningStatus, type Step } from './decisions.ts';
+import { mirror, RETRY_MS } from './mirror.ts';
+
+function timestamp(): string {
+  return new Date().toISOString().replace(/\.\d+Z$/, 'Z');
+}
+
+export async function registerNodes(kube: Kube, { nodes = 3 }: KubeletOptions, signal: AbortSignal): Promise<void> {
+  const drafts = Array.from({ length: nodes }, (_, index) => nodeDraft(`node-${index + 1}`, timestamp()));
+  await Promise.all(drafts.map((draft) => kube.create(Node, draft, { signal })));
+}
+
+/** Stands in for the scheduler and the kubelets. */
+export class Kubelet {
+  readonly #kube: Kube;
+  readonly #options: KubeletOptions;
+  readonly #pods = new Map<string, Pod>();
+  readonly #nodes = new Map<string, Node>();
+  /** The steps under way, as `step uid`. */
+  readonly #busy = new Set<string>();
+  #bound = 0;
+  #started = 0;
+
+  constructor(kube: Kube, options: KubeletOptions) {
+    this.#kube = kube;
+    this.#options = options;
+  }
+
+  /** Works until `signal` aborts. It can run again, and then starts from a fresh list. */
+  async run(signal: AbortSignal): Promise<void> {
+    const tend = (pod: Pod): void => void this.#tend(pod, signal);
+    await Promise.all([
+      mirror(this.#kube, Pod, this.#pods, tend, signal),
+      mirror(this.#kube, Node, this.#nodes, () => this.#pods.forEach(tend), signal),
+    ]);
+    this.#pods.clear();
+    this.#nodes.clear();
+  }
+
+  async #tend(seen: Pod, signal: AbortSignal): Promise<void> {
+    const step = nextStep(seen);
+    const task = `${step} ${seen.metadata.uid}`;
+    if (!step || this.#busy.has(task)) return;
+    this.#busy.add(task);
+    let waitMs = this.#delayMs(step, seen);
+    for (let failures = 0; !signal.aborted; failures++) {
+      try {
+        if (waitMs > 0) await sleep(systemClock, waitMs, signal);
+        const pod = this.#pods.get(seen.metadata.uid);
+        if (pod && nextStep(pod) === step) await this.#take(step, pod, signal);
+        break;
+      } catch {
+        waitMs = backoffMs(failures, { baseMs: RETRY_MS, maxMs: 1000 });
+      }
+    }
+    this.#busy.delete(task);
+  }
+
+  #delayMs(step: Step, { metadata }: Pod): number {
+    const { startMs = 0, stopMs = 0 } = this.#options;
+    if (step === 'finish') return Math.min(stopMs, (metadata.deletionGracePeriodSeconds ?? 0) * 1000);
+    return step === 'start' ? startMs : 0;
+  }
+
+  async #take(step: Step, pod: Pod, signal: AbortSignal): Promise<void> {
+    const { name, uid, resourceVersion } = pod.metadata;
+    if (step === 'finish') {
+      await this.#kube.delete(Pod, pod, { gracePeriodSeconds: 0, preconditions: { uid }, signal });
+    } else if (step === 'start') {
+      const status = runningStatus(pod, ++this.#started, timestamp());
+      await this.#kube.patch(Pod, pod, { metadata: { resourceVersion }, status }, { subresource: 'status', signal });
+    } else {
+      const nodes = [...this.#nodes.values()].filter((node) => fits(pod, node));
+      const node = nodes[this.#bound++ % nodes.length];
+      if (!node) return;
+      const target = { kind: 'Node', name: node.metadata.name };
+      const body = { apiVersion: 'v1', kind: 'Binding', metadata: { name, uid }, target };
+      await this.#kube.subresource(Pod, pod, 'binding', { body, signal });
+    }
+  }
+}

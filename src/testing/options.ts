@@ -1,0 +1,25 @@
+import type { BinaryOptions } from './binaries/find.ts';
+
+export interface KubeletOptions {
+  /** How many nodes to register, named `node-1` and so on. Default: 3. */
+  readonly nodes?: number | undefined;
+  /** How long a pod takes to become Ready once it is bound. Default: 0. */
+  readonly startMs?: number | undefined;
+  /** How long a deleted pod takes to go, within its grace period. Default: 0. */
+  readonly stopMs?: number | undefined;
+}
+
+export interface ControlPlaneOptions extends BinaryOptions {
+  /** Run a stand-in that binds pods, marks them Ready and finishes their deletion. No container runs. */
+  readonly kubelet?: boolean | KubeletOptions | undefined;
+  /** The API server's watch cache. Default: on, unless `streamingLists` needs it off with this etcd. */
+  readonly watchCache?: boolean | undefined;
+  /** The `WatchList` feature gate. Default: the server's own, but off where the watch cache and this etcd cannot serve it. */
+  readonly streamingLists?: boolean | undefined;
+  /** More flags for kube-apiserver. They come last, so they override the kit's. */
+  readonly apiServerArgs?: readonly string[] | undefined;
+}
+
+export interface Abortable {
+  readonly signal?: AbortSignal | undefined;
+}

@@ -1,0 +1,61 @@
+import { ClusterRole, ClusterRoleBinding, Role, RoleBinding, SubjectAccessReview } from '../api/builtins.ts';
+import type { Kube } from '../client/client.ts';
+import type { Endpoint } from './access.ts';
+import type { Abortable } from './options.ts';
+import { until } from './until.ts';
+
+/** An RBAC rule, as in a Role. */
+export type Rule = NonNullable<ClusterRole['rules']>[number];
+
+export interface GrantOptions extends Abortable {
+  /** Where the rules apply. Default: in the whole cluster. */
+  readonly namespace?: string | undefined;
+}
+
+export interface UserOptions extends GrantOptions {
+  /** Default: none, so the user may do only what everyone may. */
+  readonly rules?: readonly Rule[] | undefined;
+  readonly groups?: readonly string[] | undefined;
+}
+
+/** A user of a control plane, who signs in with a client certificate. */
+export interface User extends Endpoint {
+  readonly name: string;
+  /** Adds rules, and resolves once the server enforces them, with a function that takes them back. */
+  grant(rules: readonly Rule[], options?: GrantOptions): Promise<() => Promise<void>>;
+}
+
+const RBAC = 'rbac.authorization.k8s.io';
+
+export async function grant(
+  admin: Kube,
+  user: string,
+  rules: readonly Rule[],
+  namespace: string | undefined,
+  signal: AbortSignal,
+): Promise<() => Promise<void>> {
+  const name = `kinform-${crypto.randomUUID()}`;
+  const metadata = { name, namespace };
+  const [roles, bindings] = namespace ? [Role, RoleBinding] : [ClusterRole, ClusterRoleBinding];
+  // A right that only this role gives shows when the authorizer has seen the role, whatever its other rules are.
+  const marker = { apiGroups: ['kinform.test'], resources: [name], verbs: ['use'] };
+  const resourceAttributes = { group: 'kinform.test', resource: name, verb: 'use', namespace };
+  const inForce = async (signal: AbortSignal): Promise<boolean> => {
+    const review = { metadata: {}, spec: { user, resourceAttributes } };
+    return (await admin.create(SubjectAccessReview, review, { signal })).status?.allowed === true;
+  };
+  await admin.create(roles as typeof Role, { metadata, rules: [...rules, marker] }, { signal });
+  const roleRef = { apiGroup: RBAC, kind: roles.kind, name };
+  const subjects = [{ apiGroup: RBAC, kind: 'User', name: user }];
+  await admin.create(bindings as typeof RoleBinding, { metadata, roleRef, subjects }, { signal });
+  await until(`the rights of ${JSON.stringify(user)}`, () => inForce(signal), signal);
+  return async () => {
+    await admin.delete(bindings as typeof RoleBinding, metadata);
+    await admin.delete(roles as typeof Role, metadata);
+    await until(
+      `the rights of ${JSON.stringify(user)} to end`,
+      async () => !(await inForce(admin.closed)),
+      admin.closed,
+    );
+  };
+}

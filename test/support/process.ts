@@ -1,0 +1,95 @@
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { createRequire } from 'node:module';
+import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { afterAll } from 'vitest';
+
+export const ROOT = join(import.meta.dirname, '../..');
+const TSX = pathToFileURL(createRequire(import.meta.url).resolve('tsx')).href;
+
+export interface SpawnOptions {
+  env?: NodeJS.ProcessEnv;
+  cwd?: string;
+  /** Becomes the child's KUBECONFIG. */
+  kubeconfig?: string;
+}
+
+export interface Outcome {
+  code: number | null;
+  signal: NodeJS.Signals | null;
+  stdout: string;
+  stderr: string;
+}
+
+const running = new Set<Spawned>();
+
+afterAll(() => Promise.all([...running].map((spawned) => spawned.kill('SIGKILL'))));
+
+/** A child process and its output so far. One still running after the test file is killed. */
+export class Spawned {
+  readonly child: ChildProcessWithoutNullStreams;
+  readonly exited: Promise<Outcome>;
+  stdout = '';
+  stderr = '';
+
+  constructor(command: string, args: string[], { env, cwd = ROOT, kubeconfig }: SpawnOptions = {}) {
+    const own = { TSX_TSCONFIG_PATH: join(ROOT, 'tsconfig.json'), ...(kubeconfig && { KUBECONFIG: kubeconfig }) };
+    this.child = spawn(command, args, { cwd, env: { ...process.env, ...own, ...env } });
+    for (const name of ['stdout', 'stderr'] as const) {
+      this.child[name].setEncoding('utf8').on('data', (text) => {
+        this[name] += text;
+      });
+    }
+    running.add(this);
+    this.exited = new Promise((resolve, reject) => {
+      this.child.on('error', reject).on('close', (code, signal) => {
+        running.delete(this);
+        resolve({ code, signal, stdout: this.stdout, stderr: this.stderr });
+      });
+    });
+  }
+
+  /** The complete lines of stdout. */
+  get lines(): string[] {
+    return this.stdout.split('\n').slice(0, -1);
+  }
+
+  /** Resolves once stdout or stderr matches. Rejects, with all the output, if the process ends first. */
+  async waitFor(pattern: RegExp | string): Promise<RegExpMatchArray> {
+    const wanted = typeof pattern === 'string' ? pattern.replace(/[^\w\s]/g, '\\$&') : pattern;
+    const streams = [this.child.stdout, this.child.stderr];
+    return new Promise((resolve, reject) => {
+      const check = () => {
+        const match = this.stdout.match(wanted) ?? this.stderr.match(wanted);
+        if (!match) return;
+        for (const stream of streams) stream.off('data', check);
+        resolve(match);
+      };
+      for (const stream of streams) stream.on('data', check);
+      check();
+      this.exited.then(({ code, signal }) => {
+        reject(new Error(`ended (${code ?? signal}) before printing ${pattern}:\n${this.stdout}\n${this.stderr}`));
+      }, reject);
+    });
+  }
+
+  kill(signal: NodeJS.Signals = 'SIGTERM'): Promise<Outcome> {
+    this.child.kill(signal);
+    return this.exited;
+  }
+}
+
+/** Node's arguments for running a TypeScript file, given by URL or from the repository's root. */
+export function tsArgs(script: string | URL): string[] {
+  return ['--import', TSX, script instanceof URL ? decodeURIComponent(script.pathname) : resolve(ROOT, script)];
+}
+
+/** Runs a TypeScript file as one process, so that signals reach it directly. */
+export function spawnTs(script: string | URL, args: string[] = [], options?: SpawnOptions): Spawned {
+  return new Spawned(process.execPath, [...tsArgs(script), ...args], options);
+}
+
+/** Runs the `kinform` command from source. Await `.exited` for its outcome. */
+export function kinformCli(args: string[], options?: SpawnOptions): Spawned {
+  return spawnTs('src/cli/main.ts', args, options);
+}
