@@ -11,7 +11,7 @@ import { eventIterator } from './event-iterator.ts';
 import { Indexes, type StoreEvent } from './indexes.ts';
 import { MergedView } from './merged-view.ts';
 import type { Settings } from './settings.ts';
-import type { SourceGroup } from './sources.ts';
+import type { Query, SourceGroup } from './sources.ts';
 import { flushAll } from './store.ts';
 import { type Deliver, deliverTo, Subscription } from './subscription.ts';
 import { isLasting } from './transitions.ts';
@@ -59,6 +59,11 @@ export class SharedInformer implements Informer<KubeObject, string> {
   /** Aborts when this informer stops. */
   get stopped(): AbortSignal {
     return this.#lifetime.signal;
+  }
+
+  /** What the cache selects and keeps. */
+  get query(): Query {
+    return this.#group.query;
   }
 
   get size(): number {
