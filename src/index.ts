@@ -3,6 +3,7 @@ export * from './cache/index.ts';
 export * from './claim/index.ts';
 export * from './client/index.ts';
 export * from './cluster/index.ts';
+export * from './controller/index.ts';
 export * from './core/index.ts';
 export * from './election/index.ts';
 export * from './labels/index.ts';

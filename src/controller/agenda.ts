@@ -1,0 +1,160 @@
+// Decides when each key runs. The hard part is the echo: the watch event that a key's own write causes. An echo must
+// not cut a backoff short, and a key that runs on nothing but echoes is in a hot loop.
+import type { KubeObject } from '../api/object.ts';
+import { backoffMs } from '../core/backoff.ts';
+import type { AddOptions } from '../queue/options.ts';
+import type { WorkQueue } from '../queue/work-queue.ts';
+import type { ReconcileReason, ReconcileResult } from './types.ts';
+
+const MAX_REASONS = 16;
+/** This many runs in a row on echoes alone make a hot loop. */
+export const HOT_STREAK = 20;
+const HOT_BACKOFF = { baseMs: 100, maxMs: 30_000 };
+
+export interface Cause extends AddOptions {
+  readonly reason: ReconcileReason;
+  /** The state that a watch event shows. */
+  readonly object?: KubeObject;
+  /** The generation moved, which no write of a status does. */
+  readonly specChanged?: boolean;
+}
+
+/** A write that was made, and a promise that resolves once the caches have shown it. */
+export interface Written {
+  readonly uid: string;
+  /** Undefined for a deletion. */
+  readonly resourceVersion: string | undefined;
+  readonly statusOnly: boolean;
+  readonly shown: Promise<unknown>;
+}
+
+export type Outcome = { readonly type: 'error' | 'terminal' } | ({ readonly type: 'success' } & ReconcileResult);
+
+/** Kept only while a key has causes, runs, or awaits echoes. */
+class KeyState {
+  reasons: ReconcileReason[] = [];
+  echoed = false;
+  disturbed = false;
+  running = false;
+  failed = false;
+  streak = 0;
+  writing = 0;
+  /** An echo can outrun the answer to its write, so what comes during a write is judged after it. */
+  readonly unjudged: Cause[] = [];
+  readonly written = new Set<Written>();
+  /** The UIDs whose spec this streak has changed. Their own controllers answer with a status, which is no news. */
+  readonly stirred = new Set<string>();
+}
+
+export class Agenda {
+  readonly #queue: WorkQueue;
+  readonly #onHot: (key: string) => void;
+  readonly #states = new Map<string, KeyState>();
+
+  constructor(queue: WorkQueue, onHot: (key: string) => void) {
+    this.#queue = queue;
+    this.#onHot = onHot;
+  }
+
+  /** How many keys have state here. */
+  get size(): number {
+    return this.#states.size;
+  }
+
+  note(key: string, cause: Cause): void {
+    const state = this.#stateOf(key);
+    if (state.writing > 0 && cause.object) state.unjudged.push(cause);
+    else if ([...state.written].some((written) => isEcho(cause, written))) {
+      if (state.failed) return;
+      state.echoed = true;
+      if (cause.specChanged && cause.object) state.stirred.add(cause.object.metadata.uid);
+      remember(state, { ...cause.reason, own: true });
+      if (!state.running) this.#echo(key, state);
+    } else if (
+      cause.reason.type === 'updated' &&
+      !cause.specChanged &&
+      state.stirred.has(cause.object?.metadata.uid ?? '')
+    ) {
+      remember(state, cause.reason);
+      this.#echo(key, state);
+    } else {
+      this.#queue.add(key, cause);
+      state.disturbed = true;
+      remember(state, cause.reason);
+    }
+  }
+
+  /** Starts the run of a taken key, and returns its reasons. */
+  begin(key: string): ReconcileReason[] {
+    const state = this.#stateOf(key);
+    const { reasons, echoed, disturbed } = state;
+    // A run with both kinds of cause proves nothing, and neither does one whose echoes are still on their way.
+    if (echoed && !disturbed && ++state.streak === HOT_STREAK) this.#onHot(key);
+    if (!echoed && state.written.size === 0) {
+      state.streak = 0;
+      state.stirred.clear();
+    }
+    Object.assign(state, { reasons: [], echoed: false, disturbed: false, running: true, failed: false });
+    return reasons.length > 0 ? reasons : [{ type: this.#queue.failures(key) > 0 ? 'retry' : 'requeue' }];
+  }
+
+  /** Call it before a write is sent, and call the result when it has ended, with the write if one was made. */
+  writing(key: string): (written: Written | undefined) => void {
+    const state = this.#stateOf(key);
+    state.writing++;
+    return (written) => {
+      if (written) state.written.add(written);
+      void written?.shown.then(() => {
+        state.written.delete(written);
+        this.#tidy(key, state);
+      });
+      if (--state.writing === 0) for (const cause of state.unjudged.splice(0)) this.note(key, cause);
+      this.#tidy(key, state);
+    };
+  }
+
+  end(key: string, outcome: Outcome): void {
+    const state = this.#stateOf(key);
+    state.running = false;
+    state.failed = outcome.type !== 'success';
+    if (outcome.type === 'error') this.#queue.retry(key);
+    else this.#queue.forget(key);
+    if (outcome.type === 'success') {
+      if (outcome.requeueAfterMs !== undefined) this.#queue.add(key, { delayMs: outcome.requeueAfterMs });
+      if (state.echoed) this.#echo(key, state);
+    } else {
+      state.echoed = false;
+      state.reasons = state.reasons.filter(({ own }) => !own);
+    }
+    this.#tidy(key, state);
+    this.#queue.done(key);
+  }
+
+  #echo(key: string, { streak }: KeyState): void {
+    this.#queue.add(key, streak < HOT_STREAK ? {} : { delayMs: backoffMs(streak - HOT_STREAK, HOT_BACKOFF) });
+  }
+
+  #stateOf(key: string): KeyState {
+    const state = this.#states.get(key) ?? new KeyState();
+    this.#states.set(key, state);
+    return state;
+  }
+
+  #tidy(key: string, state: KeyState): void {
+    const busy = state.running || state.reasons.length + state.writing + state.written.size > 0;
+    if (!busy && this.#states.get(key) === state) this.#states.delete(key);
+  }
+}
+
+function isEcho({ object, reason, specChanged }: Cause, { uid, resourceVersion, statusOnly }: Written): boolean {
+  if (object?.metadata.uid !== uid || (specChanged && statusOnly)) return false;
+  return resourceVersion === undefined
+    ? reason.type === 'deleted'
+    : object.metadata.resourceVersion === resourceVersion;
+}
+
+function remember({ reasons }: KeyState, reason: ReconcileReason): void {
+  const same = ({ type, kind, key, own }: ReconcileReason): boolean =>
+    type === reason.type && kind === reason.kind && key === reason.key && own === reason.own;
+  if (reasons.length < MAX_REASONS && !reasons.some(same)) reasons.push(reason);
+}

@@ -1,0 +1,243 @@
+import { Event } from '../api/builtins.ts';
+import { keyOf, nameOf, type ObjectRef } from '../api/key.ts';
+import type { KubeObject } from '../api/object.ts';
+import { qualifiedName, type Resource } from '../api/resource.ts';
+import type { InformerFactory } from '../cache/factory.ts';
+import { checkDuration } from '../core/durations.ts';
+import { UsageError } from '../core/errors.ts';
+import { checkCount, checkKnown } from '../queue/check.ts';
+import { type AddOptions, PACING_OPTIONS } from '../queue/options.ts';
+import { WorkQueue } from '../queue/work-queue.ts';
+import { type Cache, keepsMetadata } from './caches.ts';
+import type { ControllerOptions, OwnsOptions, ScopeOptions, TriggerOptions } from './options.ts';
+import { controllerOf, ownerKeys } from './ownership.ts';
+import type { Plan } from './plan.ts';
+import type { Predicate } from './predicates.ts';
+import type { Gone, KeyContext, ReconcileContext, Reconciler, Watchable } from './types.ts';
+
+/** @internal The manager, as a controller's declaration sees it. */
+export interface Host {
+  readonly factory: InformerFactory;
+  readonly fieldManager: string;
+  /** Throws once the manager has been run. */
+  checkOpen(): void;
+  trigger(plan: Plan, key: string, options: AddOptions): void;
+}
+
+const SCOPE = ['namespaces', 'labelSelector', 'fieldSelector', 'resyncMs'];
+const OWN = ['when', 'name', 'concurrency', 'timeoutMs', 'catchUpTimeoutMs', 'fieldManager'];
+
+/** @internal The index on each cache given to `owns`. */
+export const BY_CONTROLLER = 'kinform:controller-uid';
+const indexed = new WeakSet<Cache>();
+
+/** Declares what triggers a reconcile and what it does; `manager.controller` makes one. The calls chain in any order. */
+export class Controller<T extends KubeObject = KubeObject> {
+  /** @internal */
+  readonly plan: Plan;
+  readonly #host: Host;
+
+  /** @internal */
+  constructor(host: Host, source: Watchable<T>, options: ControllerOptions<T>) {
+    checkKnown('a controller', options, [...OWN, ...SCOPE, ...PACING_OPTIONS]);
+    const { backoff, rateLimit, debounceMs, maxDebounceMs } = options;
+    const pacing = { backoff, rateLimit, debounceMs, maxDebounceMs };
+    // A bad option is refused here, not when this process first leads.
+    new WorkQueue(pacing).shutdown();
+    const limits = {
+      concurrency: checkCount('concurrency', options.concurrency ?? 1),
+      timeoutMs: checkDuration('timeoutMs', options.timeoutMs ?? 300_000, 1),
+      catchUpTimeoutMs: checkDuration('catchUpTimeoutMs', options.catchUpTimeoutMs ?? 30_000, 1),
+    };
+    const wanted = anyOf(options.when);
+    const when: Predicate = (before, after) =>
+      before.metadata.deletionTimestamp !== after.metadata.deletionTimestamp || wanted(before, after);
+    this.#host = host;
+    const primary = this.#cacheOf(source, options);
+    const { resource } = primary;
+    const usual = { namespaces: () => primary.namespaces, optional: true };
+    this.plan = {
+      ...limits,
+      name: options.name ?? resource.kind.toLowerCase(),
+      fieldManager: options.fieldManager ?? host.fieldManager,
+      primary,
+      pacing,
+      caches: new Set([primary]),
+      children: new Set(),
+      triggers: [{ cache: primary, when, keysOf: (object) => [keyOf(object)] }],
+      finalizers: new Map(),
+      needs: [
+        { ...usual, resource, verbs: ['get'] },
+        { ...usual, resource, subresource: 'status', verbs: ['patch'] },
+        {
+          ...usual,
+          resource: Event,
+          verbs: ['create', 'patch'],
+          ...(!resource.namespaced && { namespaces: () => ['default'] }),
+        },
+      ],
+    };
+  }
+
+  get name(): string {
+    return this.plan.name;
+  }
+
+  /** Reconciles an object when a child that it controls changes. */
+  owns<C extends KubeObject>(source: Watchable<C>, options: OwnsOptions<C> = {}): this {
+    checkKnown('owns', options, [...SCOPE, 'when', 'verbs']);
+    const { primary, children, needs, triggers } = this.plan;
+    const cache = this.#declare(source, options);
+    requireMetadata(cache, 'owns', ['ownerReferences']);
+    if (!indexed.has(cache)) indexed.add(cache.addIndex(BY_CONTROLLER, (child) => controllerOf(child)?.uid));
+    children.add(cache);
+    triggers.push({ cache, when: anyOf(options.when), keysOf: (child) => ownerKeys(primary.resource, child) });
+    needs.push(
+      { resource: cache.resource, verbs: options.verbs ?? ['create', 'patch'], namespaces: () => cache.namespaces },
+      // Where the OwnerReferencesPermissionEnforcement admission plugin runs, `blockOwnerDeletion` needs this.
+      {
+        resource: primary.resource,
+        subresource: 'finalizers',
+        verbs: ['update'],
+        namespaces: () => primary.namespaces,
+        optional: true,
+      },
+    );
+    return this;
+  }
+
+  /** Reconciles the objects that `map` names when another changes. On an update, it maps the old and the new state. */
+  watches<W extends KubeObject>(
+    source: Watchable<W>,
+    map: (object: W) => ObjectRef | readonly ObjectRef[] | undefined | null,
+    options: TriggerOptions<W> = {},
+  ): this {
+    checkKnown('watches', options, [...SCOPE, 'when']);
+    checkFunction('watches', map);
+    const keysOf = (object: KubeObject): string[] => {
+      const refs = map(object as W) ?? [];
+      if (refs instanceof Promise) {
+        refs.catch(() => {});
+        throw new UsageError('a mapping function must not be async; read from a cache');
+      }
+      return [refs].flat().map((ref) => this.#keyOf(ref, object.metadata.namespace));
+    };
+    this.plan.triggers.push({ cache: this.#declare(source, options), when: anyOf(options.when), keysOf });
+    return this;
+  }
+
+  /** Caches a resource for `ctx.get` and `ctx.list`. Its changes trigger nothing. */
+  reads<R extends KubeObject>(source: Watchable<R>, options: ScopeOptions = {}): this {
+    checkKnown('reads', options, SCOPE);
+    this.#declare(source, options);
+    return this;
+  }
+
+  /** Adds verbs to the preflight, by default in the primary resource's namespaces. */
+  needs(
+    resource: Resource,
+    verbs: readonly string[],
+    options: { readonly subresource?: string | undefined; readonly namespaces?: readonly string[] | undefined } = {},
+  ): this {
+    this.#host.checkOpen();
+    checkKnown('needs', options, ['subresource', 'namespaces']);
+    const { subresource, namespaces } = options;
+    this.plan.needs.push({
+      resource,
+      subresource,
+      verbs,
+      namespaces: () => namespaces ?? this.plan.primary.namespaces,
+    });
+    return this;
+  }
+
+  /**
+   * Adds the finalizer before an object's first reconcile. Once the object is being deleted, `cleanup` runs in place
+   * of the reconciler, and the finalizer is removed when it returns without `requeueAfterMs`.
+   */
+  finalizer(name: string, cleanup: Reconciler<T, ReconcileContext<T>>): this {
+    this.#host.checkOpen();
+    const { primary, finalizers, needs } = this.plan;
+    if (typeof name !== 'string' || !/^[a-z0-9][-a-z0-9.]*\/\w[-\w.]{0,62}$/.test(name)) {
+      throw new UsageError(`name a finalizer like "example.com/cleanup", not ${JSON.stringify(name)}`);
+    }
+    if (finalizers.has(name)) throw new UsageError(`the finalizer "${name}" is already declared`);
+    requireMetadata(primary, 'a finalizer', ['finalizers', 'deletionTimestamp']);
+    finalizers.set(name, checkFunction('finalizer', cleanup) as Reconciler<KubeObject, unknown>);
+    needs.push({ resource: primary.resource, verbs: ['get', 'patch'], namespaces: () => primary.namespaces });
+    return this;
+  }
+
+  /**
+   * Runs for a key whose object has left the cache or is not in it, perhaps more than once. A deletion while no
+   * process leads goes unheard: for cleanup that must happen, use a finalizer.
+   */
+  onGone(hook: Reconciler<Gone<T>, KeyContext>): this {
+    this.#checkUnset('onGone');
+    this.plan.onGone = checkFunction('onGone', hook) as Plan['onGone'];
+    return this;
+  }
+
+  /** Sets the function that brings the world in line with one object. */
+  reconcile(reconciler: Reconciler<T, ReconcileContext<T>>): this {
+    this.#checkUnset('reconcile');
+    this.plan.reconcile = checkFunction('reconcile', reconciler) as Reconciler<KubeObject, unknown>;
+    return this;
+  }
+
+  /** Asks for a reconcile, for a cause outside the cluster. It does nothing while this process does not lead. */
+  trigger(ref: ObjectRef, options: AddOptions = {}): void {
+    this.#host.trigger(this.plan, this.#keyOf(ref, undefined), options);
+  }
+
+  #keyOf(ref: ObjectRef, fallback: string | undefined): string {
+    const { resource } = this.plan.primary;
+    const { name, namespace = fallback } = nameOf(ref);
+    if (!name || (resource.namespaced && !namespace)) {
+      const form = resource.namespaced ? 'namespace/name' : 'name';
+      throw new UsageError(`${JSON.stringify(keyOf(ref))} is not the ${form} of one of the ${qualifiedName(resource)}`);
+    }
+    return keyOf({ namespace: resource.namespaced ? namespace : undefined, name });
+  }
+
+  #checkUnset(part: 'reconcile' | 'onGone'): void {
+    this.#host.checkOpen();
+    if (this.plan[part]) throw new UsageError(`the controller "${this.name}" already has its ${part} function`);
+  }
+
+  #declare<R extends KubeObject>(source: Watchable<R>, options: ScopeOptions): Cache {
+    const cache = this.#cacheOf(source, options);
+    this.plan.caches.add(cache);
+    return cache;
+  }
+
+  #cacheOf<R extends KubeObject>(source: Watchable<R>, options: ScopeOptions): Cache {
+    this.#host.checkOpen();
+    const { factory } = this.#host;
+    const { namespaces, labelSelector, fieldSelector, resyncMs } = options;
+    const scope = { namespaces, labelSelector, fieldSelector, resyncMs };
+    if (!(source instanceof Object && 'subscribe' in source))
+      return factory.informer<KubeObject>(source, scope) as Cache;
+    const cache = factory.informers.find((informer) => informer === (source as unknown));
+    if (!cache) throw new UsageError('the informer must come from manager.cache; for another, call trigger from it');
+    const [misplaced] = Object.entries(scope).find(([, value]) => value !== undefined) ?? [];
+    if (misplaced) throw new UsageError(`give ${misplaced} to the informer when you make it`);
+    return cache as Cache;
+  }
+}
+
+function anyOf<T extends KubeObject>(when: TriggerOptions<T>['when']): Predicate {
+  if (when === undefined) return () => true;
+  const predicates = [when].flat().map((predicate) => checkFunction('when', predicate) as Predicate);
+  return (before, after) => predicates.some((predicate) => predicate(before, after));
+}
+
+function checkFunction<F>(where: string, value: F): F {
+  if (typeof value === 'function') return value;
+  throw new UsageError(`${where} needs a function, not ${typeof value}`);
+}
+
+function requireMetadata(cache: Cache, user: string, fields: readonly string[]): void {
+  const lacking = fields.find((field) => !keepsMetadata(cache, field));
+  if (lacking) throw new UsageError(`${user} needs metadata.${lacking}; add it to the informer's select`);
+}

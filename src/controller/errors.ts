@@ -1,0 +1,27 @@
+import { KinformError } from '../core/errors.ts';
+
+/** Throw it from a reconcile when trying again cannot help. It is reported, and the key waits for the next change. */
+export class TerminalError extends KinformError {}
+
+/** A cache has not caught up with a write made through a context, so the reconcile was not run. It is retried. */
+export class StaleCacheError extends KinformError {}
+
+/** A key keeps triggering itself through its own writes, and is being slowed. */
+export class HotLoopError extends KinformError {}
+
+/** An apply met an object of the same name that the reconciled object does not control. */
+export class NotOwnedError extends KinformError {}
+
+/** The manager's user lacks permissions that its controllers need. */
+export class PreflightError extends KinformError {
+  /** YAML for `kubectl apply` that grants what is missing. The message holds it too. */
+  readonly manifest: string;
+
+  constructor(summary: string, manifest: string) {
+    super(`${summary}. Apply this to grant it:\n\n${manifest}`);
+    this.manifest = manifest;
+  }
+}
+
+/** The reconciled object is gone or going, which ends the reconcile and is no failure. */
+export class ObsoleteError extends KinformError {}

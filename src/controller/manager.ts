@@ -1,0 +1,220 @@
+import type { KubeObject } from '../api/object.ts';
+import { InformerFactory } from '../cache/factory.ts';
+import type { Kube } from '../client/client.ts';
+import { onAbort, Scope } from '../core/abort.ts';
+import { StoppedError, UsageError } from '../core/errors.ts';
+import { LeaderElector } from '../election/elector.ts';
+import type { Leadership } from '../election/term.ts';
+import { checkKnown } from '../queue/check.ts';
+import type { Cache } from './caches.ts';
+import { Controller, type Host } from './controller.ts';
+import { Endpoints, type Page } from './endpoints.ts';
+import { Kinds } from './kinds.ts';
+import { Ledger } from './ledger.ts';
+import { Loop } from './loop.ts';
+import type { Metrics } from './metrics.ts';
+import type { ControllerOptions, ManagerOptions, RunOptions } from './options.ts';
+import type { Plan } from './plan.ts';
+import { cacheNeed, leaseNeeds, preflight } from './preflight.ts';
+import { cacheProblems } from './readiness.ts';
+import { type Report, reporter } from './report.ts';
+import { checkManagerOptions } from './settings.ts';
+import { Shift, type ShiftSetup, type Task } from './shift.ts';
+import type { Watchable } from './types.ts';
+
+const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
+
+/** Runs controllers: it starts probes, then caches, then the work of the leader, and stops them in reverse. */
+export class Manager {
+  /** Makes informers that the manager starts, checks and measures. Controllers share them. */
+  readonly cache: InformerFactory;
+  /** The ports in use, once they are open. */
+  readonly ports: { probes?: number; metrics?: number } = {};
+  readonly #kube: Kube;
+  readonly #options: ManagerOptions;
+  readonly #elector: LeaderElector | undefined;
+  readonly #report: Report;
+  readonly #ledger: Ledger;
+  readonly #kinds: Kinds;
+  readonly #plans: Plan[] = [];
+  readonly #tasks = { leader: [] as Task[], always: [] as Task[] };
+  readonly #loops = new Map<Plan, Loop>();
+  readonly #endpoints = new Endpoints();
+  #metrics: Metrics | undefined;
+  #phase: 'new' | 'starting' | 'running' | 'stopping' = 'new';
+  #leading = false;
+
+  constructor(kube: Kube, options: ManagerOptions = {}) {
+    const { namespaces, resyncMs, leaderElection, onError } = checkManagerOptions(options);
+    this.#kube = kube;
+    this.#options = options;
+    this.#report = reporter(kube.logger, onError);
+    this.#elector = leaderElection && new LeaderElector(kube, leaderElection);
+    this.cache = new InformerFactory(kube, { namespaces, resyncMs, onError: (error) => this.#report(error, {}) });
+    this.#ledger = new Ledger(kube, () => this.#caches());
+    this.#kinds = new Kinds(kube, () => this.#caches().map(({ resource }) => resource));
+  }
+
+  /** What `/readyz` says: started, not stopping, and no cache unsynced or too stale. A standby is ready too. */
+  get ready(): boolean {
+    return this.#problems().length === 0;
+  }
+
+  /** Whether the controllers are at work in this process. */
+  get isLeader(): boolean {
+    return this.#leading && (this.#elector?.isLeader ?? true);
+  }
+
+  /** Declares a controller of a primary resource. Finish it with `reconcile` before `run`. */
+  controller<T extends KubeObject>(source: Watchable<T>, options: ControllerOptions<NoInfer<T>> = {}): Controller<T> {
+    const host: Host = {
+      factory: this.cache,
+      fieldManager: this.#kube.fieldManager,
+      checkOpen: () => this.#checkOpen(),
+      trigger: (plan, key, how) => this.#loops.get(plan)?.trigger(key, how),
+    };
+    const controller = new Controller(host, source, options);
+    if (this.#plans.some(({ name }) => name === controller.name)) {
+      throw new UsageError(`there is already a controller named "${controller.name}"; give this one a name`);
+    }
+    this.#plans.push(controller.plan);
+    return controller;
+  }
+
+  /** Runs `task` each time this process becomes the leader, or with `leaderOnly: false`, once the caches are synced. */
+  add(task: Task, options: { readonly leaderOnly?: boolean | undefined } = {}): this {
+    this.#checkOpen();
+    checkKnown('a task', options, ['leaderOnly']);
+    this.#tasks[options.leaderOnly === false ? 'always' : 'leader'].push(task);
+    return this;
+  }
+
+  /**
+   * Resolves after a clean shutdown. Rejects, with everything stopped, if the start fails, a task throws, or work
+   * outlasts `shutdownTimeoutMs`. A lost leadership is not an end: the process stands by and campaigns again.
+   */
+  async run({ signal, handleSignals = true }: RunOptions = {}): Promise<void> {
+    this.#checkOpen();
+    const idle = this.#plans.find((plan) => !(plan.reconcile || plan.onGone || plan.finalizers.size > 0));
+    if (idle) throw new UsageError(`the controller "${idle.name}" has nothing to do; call reconcile on it`);
+    this.#phase = 'starting';
+    const stop = new Scope(signal, this.#kube.closed);
+    const failures: unknown[] = [];
+    const shutDown = (): void => stop.abort(new StoppedError('the manager is shutting down'));
+    const fail = (error: unknown): void => {
+      failures.push(error);
+      shutDown();
+    };
+    if (handleSignals) for (const name of SIGNALS) process.once(name, shutDown);
+    onAbort(stop.signal, () => {
+      this.#phase = 'stopping';
+    });
+    try {
+      await this.#start(stop.signal);
+      this.#phase = 'running';
+      const graceMs = this.#options.shutdownTimeoutMs ?? 20_000;
+      await this.#serve({ clock: this.#kube.clock, stopping: stop.signal, graceMs, fail });
+    } catch (error) {
+      if (!stop.signal.aborted) fail(error);
+    }
+    stop.dispose();
+    await this.cache.stop();
+    await this.#endpoints.close();
+    this.#metrics?.stop();
+    for (const name of SIGNALS) process.off(name, shutDown);
+    if (failures.length > 0) throw failures[0];
+  }
+
+  async #start(signal: AbortSignal): Promise<void> {
+    const { probes, metrics, syncTimeoutMs } = this.#options;
+    signal.throwIfAborted();
+    if (probes) {
+      const pages = { '/healthz': () => verdict([]), '/readyz': () => verdict(this.#problems()) };
+      this.ports.probes = await this.#endpoints.serve(probes, pages);
+    }
+    if (metrics) await this.#measure(metrics);
+    if (this.#options.preflight !== false) {
+      const lease = this.#elector ? leaseNeeds(this.#elector.settings) : [];
+      const needs = [...this.#caches().map(cacheNeed), ...this.#plans.flatMap((plan) => plan.needs), ...lease];
+      await preflight(this.#kube, needs, signal);
+    }
+    await this.cache.start({ signal, timeoutMs: syncTimeoutMs });
+    signal.throwIfAborted();
+  }
+
+  async #measure({ host, port, registry: given }: NonNullable<ManagerOptions['metrics']>): Promise<void> {
+    this.#metrics = new (await import('./metrics.ts')).Metrics(given);
+    this.#metrics.start({
+      kube: this.#kube,
+      plans: this.#plans,
+      elector: this.#elector,
+      caches: () => this.#caches(),
+      queueOf: (plan) => this.#loops.get(plan)?.queue,
+    });
+    const { registry } = this.#metrics;
+    const page = async (): Promise<Page> => ({ contentType: registry.contentType, body: await registry.metrics() });
+    if (port !== undefined) this.ports.metrics = await this.#endpoints.serve({ host, port }, { '/metrics': page });
+  }
+
+  /** What runs on every replica starts before the leader's work and is stopped after it. */
+  async #serve(setup: ShiftSetup): Promise<void> {
+    const led = new AbortController();
+    const always = new Shift({ ...setup, stopping: led.signal }).run(this.#tasks.always);
+    await (this.#elector ? this.#campaign(this.#elector, setup) : this.#lead(setup)).catch(setup.fail);
+    led.abort(setup.stopping.reason);
+    await always;
+  }
+
+  /** The elector hears of a shutdown only when no work is in progress, so the Lease is renewed through the drain. */
+  async #campaign(elector: LeaderElector, setup: ShiftSetup): Promise<void> {
+    const campaign = new AbortController();
+    const resignIfIdle = (): void => {
+      if (setup.stopping.aborted && !this.#leading) campaign.abort();
+    };
+    onAbort(setup.stopping, resignIfIdle);
+    await elector.run((leadership) => this.#lead(setup, leadership).finally(resignIfIdle), campaign);
+  }
+
+  async #lead(setup: ShiftSetup, leadership?: Leadership): Promise<void> {
+    if (setup.stopping.aborted) return;
+    const shift = new Shift(setup, leadership);
+    const shared = {
+      kube: this.#kube,
+      ledger: this.#ledger,
+      kinds: this.#kinds,
+      report: this.#report,
+      fence: shift.fence,
+    };
+    const controllers = this.#plans.map((plan): Task => {
+      // A cache that only other controllers read does not hold this one up.
+      const matters = (cache: Cache): boolean =>
+        plan.caches.has(cache) || !this.#plans.some(({ caches }) => caches.has(cache));
+      const loop = new Loop(plan, { ...shared, matters, observer: this.#metrics?.observers.get(plan) });
+      this.#loops.set(plan, loop);
+      return ({ signal }) => loop.run(signal);
+    });
+    this.#leading = true;
+    await shift.run([...controllers, ...this.#tasks.leader]);
+    this.#leading = false;
+    this.#loops.clear();
+  }
+
+  #caches(): Cache[] {
+    return this.cache.informers as Cache[];
+  }
+
+  #problems(): string[] {
+    if (this.#phase === 'stopping') return ['the manager is stopping'];
+    const problems = cacheProblems(this.#caches(), this.#options.maxStaleMs ?? 30_000, this.#kube.clock.now());
+    return this.#phase === 'running' ? problems : ['the manager has not started', ...problems];
+  }
+
+  #checkOpen(): void {
+    if (this.#phase !== 'new')
+      throw new UsageError('this manager has been run; declare everything first, and run it once');
+  }
+}
+
+function verdict(problems: readonly string[]): Page {
+  return problems.length === 0 ? { body: 'ok\n' } : { status: 503, body: `${problems.join('\n')}\n` };
+}

@@ -1,0 +1,72 @@
+import { Lease } from '../api/builtins.ts';
+import type { Kube } from '../client/client.ts';
+import { describe } from '../client/errors.ts';
+import type { ElectionSettings } from '../election/options.ts';
+import type { Cache } from './caches.ts';
+import { PreflightError } from './errors.ts';
+import { type Lack, manifestFor, resourceName } from './manifest.ts';
+import type { Need } from './plan.ts';
+
+const MAX_NAMED = 5;
+
+export function cacheNeed(cache: Cache): Need {
+  return { resource: cache.resource, verbs: ['list', 'watch'], namespaces: () => cache.namespaces };
+}
+
+export function leaseNeeds({ namespace, name }: ElectionSettings): Need[] {
+  const lease = { resource: Lease, namespaces: () => [namespace] };
+  // RBAC cannot limit `create` to a name.
+  return [
+    { ...lease, name, verbs: ['get', 'update'] },
+    { ...lease, verbs: ['create'] },
+  ];
+}
+
+/** Asks the server about each need, and rejects with a PreflightError if one that is not optional is denied. */
+export async function preflight(kube: Kube, needs: readonly Need[], signal: AbortSignal): Promise<void> {
+  const questions = questionsFor(needs);
+  const allowed = await Promise.all(questions.map((access) => kube.can(access, { signal })));
+  const lacks = questions.filter((_, index) => !allowed[index]);
+  const required = lacks.filter(({ optional }) => !optional);
+  if (required.length === 0) {
+    if (lacks.length > 0)
+      kube.logger.info({ denied: lacks.map(inWords) }, 'some permissions that reconcilers often use are missing');
+    return;
+  }
+  const user = await userName(kube, signal);
+  const more = required.length > MAX_NAMED ? `, and ${required.length - MAX_NAMED} more` : '';
+  const summary = `${user ? `user ${JSON.stringify(user)}` : 'this user'} may not ${required.slice(0, MAX_NAMED).map(inWords).join(', ')}${more}`;
+  throw new PreflightError(summary, await manifestFor(lacks, user));
+}
+
+function questionsFor(needs: readonly Need[]): Lack[] {
+  const questions = new Map<string, Lack>();
+  for (const { resource, subresource, name, verbs, namespaces, optional = false } of needs) {
+    for (const namespace of (resource.namespaced && namespaces()) || [undefined]) {
+      for (const verb of verbs) {
+        const question = { verb, resource, subresource, name, namespace, optional };
+        const id = JSON.stringify([verb, resource.group, resourceName(question), name, namespace]);
+        if (!(optional && questions.has(id))) questions.set(id, question);
+      }
+    }
+  }
+  return [...questions.values()];
+}
+
+function inWords(lack: Lack): string {
+  const everywhere = lack.resource.namespaced && !lack.namespace ? ' in all namespaces' : '';
+  return describe({ ...lack, resource: resourceName(lack) }) + everywhere;
+}
+
+/** Undefined where the server will not say, as before Kubernetes 1.28. */
+async function userName(kube: Kube, signal: AbortSignal): Promise<string | undefined> {
+  const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
+  const review = await kube
+    .request<{ status?: { userInfo?: { username?: string } } }>({
+      path: `/apis/${body.apiVersion}/selfsubjectreviews`,
+      body,
+      signal,
+    })
+    .catch(() => undefined);
+  return review?.status?.userInfo?.username;
+}

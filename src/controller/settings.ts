@@ -1,0 +1,28 @@
+import { checkDuration } from '../core/durations.ts';
+import { UsageError } from '../core/errors.ts';
+import { checkKnown } from '../queue/check.ts';
+import type { ManagerOptions } from './options.ts';
+
+const DURATIONS = ['resyncMs', 'maxStaleMs', 'syncTimeoutMs', 'shutdownTimeoutMs'] as const;
+const OTHERS = ['namespaces', 'leaderElection', 'probes', 'metrics', 'preflight', 'onError'];
+
+export function checkManagerOptions(options: ManagerOptions): ManagerOptions {
+  const { probes, metrics } = options;
+  checkKnown('a manager', options, [...OTHERS, ...DURATIONS]);
+  for (const name of DURATIONS) checkDuration(name, options[name] ?? 0);
+  if (probes) {
+    checkKnown('probes', probes, ['port', 'host']);
+    checkPort('probes', probes.port);
+  }
+  if (metrics) {
+    checkKnown('metrics', metrics, ['port', 'host', 'registry']);
+    if (metrics.port !== undefined || !metrics.registry) checkPort('metrics', metrics.port);
+  }
+  return options;
+}
+
+/** Node would take a string that is not a number for the path of a socket. */
+function checkPort(what: string, port: number | undefined): void {
+  if (port !== undefined && Number.isInteger(port) && port >= 0 && port <= 65_535) return;
+  throw new UsageError(`${what}.port must be a number from 0 to 65535, not ${JSON.stringify(port)}`);
+}

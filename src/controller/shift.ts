@@ -1,0 +1,66 @@
+import { abortable, onAbort, Scope } from '../core/abort.ts';
+import type { Clock } from '../core/clock.ts';
+import { StoppedError, TimeoutError } from '../core/errors.ts';
+import type { Leadership } from '../election/term.ts';
+
+/** Work that runs beside the controllers. It should return soon after its signal aborts. A throw stops the manager. */
+export type Task = (leadership: Leadership) => unknown;
+
+export interface ShiftSetup {
+  readonly clock: Clock;
+  /** Aborts when the manager begins to shut down. */
+  readonly stopping: AbortSignal;
+  readonly graceMs: number;
+  /** Stops the manager with an error. */
+  readonly fail: (error: unknown) => void;
+}
+
+/**
+ * A stretch of work that ends in two steps: it is told to wind down, and after a grace it is fenced off.
+ * Losing the leadership takes both steps at once.
+ */
+export class Shift {
+  /** For writes: it holds through the grace. */
+  readonly fence: Leadership;
+  readonly #windDown: Scope;
+  readonly #cutOff: Scope;
+  readonly #overdue = new Scope();
+  readonly #fail: (error: unknown) => void;
+
+  constructor({ clock, stopping, graceMs, fail }: ShiftSetup, leadership?: Leadership) {
+    this.#fail = fail;
+    this.#windDown = new Scope(stopping, leadership?.signal);
+    this.#cutOff = new Scope(leadership?.signal, this.#overdue.signal);
+    const { signal } = this.#cutOff;
+    const guard = (): void => {
+      leadership?.guard();
+      signal.throwIfAborted();
+    };
+    this.fence = { signal, guard };
+    onAbort(this.#windDown.signal, () => {
+      this.#overdue.deadline(
+        clock,
+        graceMs,
+        () => new TimeoutError(`work was still running ${graceMs} ms after it was told to stop`),
+      );
+    });
+  }
+
+  /** Runs `tasks` until they have wound down. If one throws or outlasts the grace, the manager fails. */
+  async run(tasks: readonly Task[]): Promise<void> {
+    const { signal } = this.#windDown;
+    const told = new Promise<void>((resolve) => onAbort(signal, resolve));
+    const running = tasks.map(async (task) => {
+      try {
+        await task({ signal, guard: this.fence.guard });
+      } catch (error) {
+        const isAbort =
+          error === signal.reason || error === this.fence.signal.reason || (error as Error)?.name === 'AbortError';
+        if (!(signal.aborted && isAbort)) this.#fail(error);
+      }
+    });
+    await abortable(Promise.all([told, ...running]), this.#overdue.signal).catch(this.#fail);
+    this.#cutOff.abort(new StoppedError('the manager has stopped'));
+    for (const scope of [this.#windDown, this.#cutOff, this.#overdue]) scope.dispose();
+  }
+}

@@ -1,0 +1,99 @@
+// What to send, if anything, for a change of status.
+import { isDeepStrictEqual } from 'node:util';
+import type { Condition } from '../api/generated/meta.ts';
+import { UsageError } from '../core/errors.ts';
+import type { ConditionInput } from './types.ts';
+
+export type Status = Readonly<Record<string, unknown>> & { readonly conditions?: readonly Condition[] };
+
+export interface StatusIntent {
+  readonly fields: Readonly<Record<string, unknown>>;
+  readonly conditions: readonly ConditionInput[];
+  /** The generation that was reconciled. */
+  readonly generation: number | undefined;
+  /** Whether to set `status.observedGeneration` as well as each condition's. */
+  readonly observes: boolean;
+}
+
+/** Where a resource's schema was seen to drop `observedGeneration`. Its lack there is no reason to write. */
+export interface Dropped {
+  status: boolean;
+  conditions: boolean;
+}
+
+/** A merge patch of the status, or undefined if it would change nothing. */
+export function statusPatch(
+  current: Status,
+  intent: StatusIntent,
+  dropped: Dropped,
+  wallMs: number,
+): Status | undefined {
+  const { generation } = intent;
+  const fields = asMergePatch(intent.fields) as Status;
+  const observed = intent.observes && generation !== undefined ? { observedGeneration: generation } : {};
+  const before = current.conditions ?? [];
+  const merged = (observedGeneration: number | undefined): readonly Condition[] =>
+    intent.conditions.reduce((all, input) => withCondition(all, input, observedGeneration, wallMs), before);
+  const changed =
+    changes(current, { ...(!dropped.status && observed), ...fields }) ||
+    merged(dropped.conditions ? undefined : generation) !== before;
+  if (!changed) return undefined;
+  const conditions = merged(generation);
+  return { ...observed, ...fields, ...(conditions !== before && { conditions }) };
+}
+
+/** What the answer to `patch` shows about the schema. */
+export function droppedBy(patch: Status, stored: Status, { conditions: [first] }: StatusIntent): Partial<Dropped> {
+  const observed = ({ conditions }: Status): unknown =>
+    conditions?.find(({ type }) => type === first?.type)?.observedGeneration;
+  return {
+    ...(patch.observedGeneration !== undefined && { status: stored.observedGeneration === undefined }),
+    ...(observed(patch) !== undefined && { conditions: observed(stored) === undefined }),
+  };
+}
+
+/** Returns `all` itself if the condition is already so. The transition time moves only with the status. */
+function withCondition(
+  all: readonly Condition[],
+  input: ConditionInput,
+  observedGeneration: number | undefined,
+  wallMs: number,
+): readonly Condition[] {
+  const { type, reason, message = '' } = input;
+  const status = input.status === true ? 'True' : input.status === false ? 'False' : input.status;
+  if (!(type && reason && ['True', 'False', 'Unknown'].includes(status))) {
+    throw new UsageError('a condition needs a type, a reason, and a status of true, false or "Unknown"');
+  }
+  const old = all.find((condition) => condition.type === type);
+  const holds = old?.status === status;
+  if (holds && old.reason === reason && (old.message ?? '') === message) {
+    if (observedGeneration === undefined || old.observedGeneration === observedGeneration) return all;
+  }
+  const lastTransitionTime = (holds && old.lastTransitionTime) || timestamp(wallMs);
+  const next = { ...old, type, status, reason, message, observedGeneration, lastTransitionTime };
+  return old ? all.map((condition) => (condition === old ? next : condition)) : [...all, next];
+}
+
+/** RFC 3339 in whole seconds, as the server stores times. */
+export function timestamp(wallMs: number): string {
+  return new Date(wallMs).toISOString().replace(/\.\d+/, '');
+}
+
+function isMap(value: unknown): value is Readonly<Record<string, unknown>> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && !('toJSON' in value);
+}
+
+/** `value` as it will be on the wire, with `null` for each undefined field, which JSON would leave as it was. */
+function asMergePatch(value: unknown): unknown {
+  if (isMap(value)) return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, asMergePatch(item)]));
+  return typeof value === 'object' ? JSON.parse(JSON.stringify(value)) : (value ?? null);
+}
+
+function changes(current: unknown, patch: unknown): boolean {
+  if (patch === null) return current !== undefined && current !== null;
+  if (!isMap(patch)) return !isDeepStrictEqual(current, patch);
+  if (!isMap(current)) return true;
+  return Object.entries(patch).some(([name, item]) =>
+    changes(Object.hasOwn(current, name) ? current[name] : undefined, item),
+  );
+}

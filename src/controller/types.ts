@@ -1,0 +1,131 @@
+// The contract between a reconciler and the loop that runs it.
+import type { ObjectName, ObjectRef } from '../api/key.ts';
+import type { Draft, KubeObject, Patch } from '../api/object.ts';
+import type { Resource } from '../api/resource.ts';
+import type { Informer, ListFilter } from '../cache/types.ts';
+import type { ApplyOptions, DeleteOptions, JsonPatchOperation, PatchOptions, WriteOptions } from '../client/options.ts';
+import type { Logger } from '../core/logger.ts';
+
+/** A resource, or an informer from `manager.cache` when you want `select`, a transform or indexes. */
+export type Watchable<T extends KubeObject> = Resource<T> | Informer<T>;
+
+export interface ReconcileResult {
+  /** Run again after this long, or sooner if something changes. */
+  readonly requeueAfterMs?: number | undefined;
+}
+
+/** Returning ends the work on a key, and a throw retries it with backoff. */
+export type Reconciler<In, Ctx> = (
+  input: In,
+  ctx: Ctx,
+  // biome-ignore lint/suspicious/noConfusingVoidType: a function that returns nothing must fit
+) => Promise<ReconcileResult | void> | ReconcileResult | void;
+
+/** A key whose object is not in the cache. */
+export interface Gone<T> extends ObjectName {
+  /** Its last state, if this process saw it leave. */
+  readonly last: T | undefined;
+}
+
+/** One cause of a reconcile. */
+export interface ReconcileReason {
+  readonly type: 'initial' | 'created' | 'updated' | 'deleted' | 'resync' | 'triggered' | 'requeue' | 'retry';
+  /** The kind and key of the object that changed. */
+  readonly kind?: string;
+  readonly key?: string;
+  /** The change is one that this key's own reconcile wrote. */
+  readonly own?: boolean;
+}
+
+export interface ConditionInput {
+  readonly type: string;
+  readonly status: boolean | 'True' | 'False' | 'Unknown';
+  /** One CamelCase word. */
+  readonly reason: string;
+  readonly message?: string | undefined;
+}
+
+/** Fields to merge into a status. `null` or `undefined` removes one. Conditions are merged by their type. */
+export type StatusChange<T> = ('status' extends keyof T
+  ? Patch<Omit<NonNullable<T['status' & keyof T]>, 'conditions'>>
+  : object) & { readonly conditions?: readonly ConditionInput[] | undefined };
+
+export interface EventInput {
+  /** Default: `Normal`. */
+  readonly type?: 'Normal' | 'Warning' | undefined;
+  /** One CamelCase word. */
+  readonly reason: string;
+  readonly message: string;
+}
+
+export interface OwnerOptions {
+  /** `false` sets no owner reference. */
+  readonly owner?: boolean | undefined;
+}
+
+export interface ContextApplyOptions extends ApplyOptions, OwnerOptions {
+  /** Take over an object that exists without a controller, rather than fail with a NotOwnedError. */
+  readonly adopt?: boolean | undefined;
+}
+
+/**
+ * Reads and writes for one run. A write is refused once `signal` has aborted or the leadership has lapsed, and later
+ * runs wait until the caches show it. Where a namespace is left out, the key's own is meant.
+ */
+export interface KeyContext {
+  readonly key: string;
+  /** Why this run happens: up to 16 distinct causes since the last one. */
+  readonly reasons: readonly ReconcileReason[];
+  /** How many runs of this key have failed in a row. */
+  readonly failures: number;
+  /** Aborts at the timeout, when the leadership is lost, or when a shutdown will wait no longer. */
+  readonly signal: AbortSignal;
+  /** Throws once this run may no longer write. Call it just before a write elsewhere, or pass it as a request's `guard`. */
+  readonly guard: () => void;
+  /** Adds the controller's name and the key to each line. */
+  readonly logger: Logger;
+  /** Reads from the cache of a resource that the controller declared. */
+  get<R extends KubeObject>(source: Watchable<R>, ref: ObjectRef): R | undefined;
+  /** Lists from the cache, in every watched namespace unless `filter` names one. */
+  list<R extends KubeObject>(source: Watchable<R>, filter?: ListFilter): R[];
+  /** Server-side apply, forced by default, with the reconciled object as the owner. */
+  apply<R extends KubeObject>(
+    resource: Resource<R>,
+    object: NoInfer<Patch<R>>,
+    options?: ContextApplyOptions,
+  ): Promise<R>;
+  /** The same, for an object that carries its `apiVersion` and `kind`. */
+  apply<O extends { readonly apiVersion?: string; readonly kind?: string; readonly metadata?: object }>(
+    object: O,
+    options?: ContextApplyOptions,
+  ): Promise<O & KubeObject>;
+  /** Creates an object, with the reconciled object as the owner. */
+  create<R extends KubeObject>(
+    resource: Resource<R>,
+    object: NoInfer<Draft<R>>,
+    options?: WriteOptions & OwnerOptions,
+  ): Promise<R>;
+  update<R extends KubeObject>(resource: Resource<R>, object: NoInfer<R>, options?: WriteOptions): Promise<R>;
+  patch<R extends KubeObject>(
+    resource: Resource<R>,
+    ref: ObjectRef,
+    patch: NoInfer<Patch<R>> | readonly JsonPatchOperation[],
+    options?: PatchOptions,
+  ): Promise<R>;
+  /** An object that is already gone is no error. Given an object, it deletes that one and no successor of its name. */
+  delete(resource: Resource, ref: ObjectRef, options?: DeleteOptions): Promise<void>;
+}
+
+/** The context of a run whose object exists. */
+export interface ReconcileContext<T extends KubeObject = KubeObject> extends KeyContext {
+  /** The cached objects that the reconciled object controls, of a resource given to `owns`. */
+  owned<R extends KubeObject>(source: Watchable<R>): R[];
+  /** Merges `change` into the status and sets `observedGeneration`. Nothing is sent if nothing would change. */
+  setStatus(change: StatusChange<T>): Promise<void>;
+  /** Sets one condition and leaves the rest of the status alone. Nothing is sent if nothing would change. */
+  setCondition(condition: ConditionInput): Promise<void>;
+  addFinalizer(name: string): Promise<void>;
+  removeFinalizer(name: string): Promise<void>;
+  /** Records a Kubernetes Event on the object, in the background. Repeats are counted, and floods are limited. */
+  event(event: EventInput): void;
+}
