@@ -1,3 +1,4 @@
+export { Aggregator } from './aggregator/aggregator.ts';
 export type {
   AggregatorElection,
   AggregatorObserver,
@@ -8,6 +9,7 @@ export type {
 export { ProtectorGenerator } from './generator/generator.ts';
 export type { GeneratorObserver, GeneratorOptions } from './generator/options.ts';
 export { deployments, statefulSets, type WorkloadDescription, type WorkloadKind } from './generator/workloads.ts';
+export type { Verdict } from './model/admission.ts';
 export type { HealthCriterion } from './model/health.ts';
 export { FORCE_DELETE_ANNOTATION, HEALTH_CRITERION_ANNOTATION } from './model/names.ts';
 export {
@@ -27,3 +29,4 @@ export type {
   WebhookObserver,
   WebhookOptions,
 } from './webhook/options.ts';
+export { Webhook } from './webhook/webhook.ts';

@@ -1,6 +1,6 @@
 export const GROUP = 'podseidon.kubewharf.io';
 
-/** On a pod or an Eviction: account for the deletion, and never deny it. */
+/** On a pod, with any value: account for the deletion, and never deny it. */
 export const FORCE_DELETE_ANNOTATION = `${GROUP}/force-delete`;
 /** On an Eviction, else on the pod: which count guards the deletion. */
 export const HEALTH_CRITERION_ANNOTATION = `${GROUP}/health-criterion`;

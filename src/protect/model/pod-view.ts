@@ -12,27 +12,62 @@ export interface PodRead {
   readonly live: ReadonlySet<string>;
 }
 
+/** Pods by UID and by labels. */
+class PodSet {
+  readonly #byUid = new Map<string, CountedPod>();
+  readonly #index = new LabelIndex<string>();
+
+  set(pod: CountedPod): void {
+    const { uid, namespace = '', labels } = pod.metadata;
+    this.#byUid.set(uid, pod);
+    this.#index.set(uid, namespace, labels);
+  }
+
+  delete(uid: string): void {
+    this.#byUid.delete(uid);
+    this.#index.delete(uid);
+  }
+
+  select(namespace: string, selector: readonly Requirement[]): CountedPod[] {
+    return this.#index.select(namespace, selector).map((uid) => this.#byUid.get(uid) as CountedPod);
+  }
+}
+
+interface Ahead {
+  readonly pods: PodSet;
+  readonly resourceVersion: string;
+  /** Where the cache stood when the read was adopted. */
+  readonly floor: string;
+}
+
 /**
- * A cell's pods, as the newer of the cache and the last consistent read of each namespace.
+ * A cell's non-terminating pods, as the newer of the cache and the last consistent read of each namespace.
  * It never goes back, so a pod that one count left out for good is in no later count.
  */
 export class PodView {
-  readonly #cached = new LabelIndex<CountedPod>();
-  readonly #ahead = new Map<string, { resourceVersion: string; index: LabelIndex<CountedPod> }>();
-  /** Pods seen to be gone for good, with the monotonic time of that, oldest first. */
+  readonly #cached = new PodSet();
+  readonly #ahead = new Map<string, Ahead>();
+  /** Pods known to be gone for good, with the monotonic time of that, oldest first. */
   readonly #gone = new Map<string, number>();
 
-  /** Follows the cache: `before` gives way to `after`. */
-  replace(before: CountedPod | undefined, after: CountedPod | undefined): void {
-    if (before) this.#cached.delete(before);
-    if (after && !after.metadata.deletionTimestamp) {
-      this.#cached.set(after, after.metadata.namespace ?? '', after.metadata.labels);
+  /** The cache has a new state of a pod. */
+  update(pod: CountedPod, monotonic: number): void {
+    const { uid, namespace = '', deletionTimestamp } = pod.metadata;
+    if (deletionTimestamp) {
+      this.remove(pod, true, monotonic);
+      return;
     }
+    this.#cached.set(pod);
+    // Only an etcd restore brings a pod back.
+    if (!this.#ahead.has(namespace)) this.#gone.delete(uid);
   }
 
-  /** Notes that the cache saw a pod terminate or be deleted. Neither can be undone. */
-  bury(uid: string, monotonic: number): void {
-    if (!this.#gone.has(uid)) this.#gone.set(uid, monotonic);
+  /** A pod has left the cache. Under a label selector that may be a relabelling, which is not `forGood`. */
+  remove({ metadata }: CountedPod, forGood: boolean, monotonic: number): void {
+    this.#cached.delete(metadata.uid);
+    if (!forGood && !metadata.deletionTimestamp) return;
+    this.#ahead.get(metadata.namespace ?? '')?.pods.delete(metadata.uid);
+    this.#bury(metadata.uid, monotonic);
   }
 
   isGone(uid: string): boolean {
@@ -47,28 +82,43 @@ export class PodView {
     }
   }
 
-  /** Counts from `read` until the cache has caught up with it. */
-  adopt({ namespace, resourceVersion, pods }: PodRead): void {
-    const index = new LabelIndex<CountedPod>();
-    for (const pod of pods) if (!pod.metadata.deletionTimestamp) index.set(pod, namespace, pod.metadata.labels);
-    this.#ahead.set(namespace, { resourceVersion, index });
+  /**
+   * Counts from `read` until the cache has caught up with it. Returns false if the cache already has.
+   * Reads of one namespace must come in the order in which they were made.
+   */
+  adopt({ namespace, resourceVersion, pods, live }: PodRead, cacheVersion: string, monotonic: number): boolean {
+    if (compareVersions(cacheVersion, resourceVersion) >= 0) return false;
+    // The cache is older, so a pod that it has and the read lacks is not yet to come.
+    for (const { metadata } of this.#cached.select(namespace, [])) {
+      if (!live.has(metadata.uid)) this.#bury(metadata.uid, monotonic);
+    }
+    const ahead = { pods: new PodSet(), resourceVersion, floor: cacheVersion };
+    for (const pod of pods) if (!pod.metadata.deletionTimestamp) ahead.pods.set(pod);
+    this.#ahead.set(namespace, ahead);
+    return true;
   }
 
   /** The namespaces that are counted from a read. */
-  get ahead(): string[] {
-    return [...this.#ahead.keys()];
+  get ahead(): ReadonlyMap<string, unknown> {
+    return this.#ahead;
   }
 
-  /** Returns to the cache if it has reached the namespace's read, and says whether it did so now. */
-  catchUp(namespace: string, cacheVersion: string | undefined): boolean {
+  /**
+   * Returns to the cache once the events `delivered` to this view reach the namespace's read, or if the cache's
+   * `current` version has gone back, as after an etcd restore. Says whether it did so now.
+   */
+  catchUp(namespace: string, delivered: string, current: string = delivered): boolean {
     const read = this.#ahead.get(namespace);
-    if (!read || !cacheVersion || !(compareVersions(cacheVersion, read.resourceVersion) >= 0)) return false;
-    return this.#ahead.delete(namespace);
+    if (!read) return false;
+    const over = compareVersions(delivered, read.resourceVersion) >= 0 || compareVersions(current, read.floor) < 0;
+    return over && this.#ahead.delete(namespace);
   }
 
-  /** The non-terminating pods that match. */
   select(namespace: string, selector: readonly Requirement[]): CountedPod[] {
-    const index = this.#ahead.get(namespace)?.index ?? this.#cached;
-    return index.select(namespace, selector).filter((pod) => !this.#gone.has(pod.metadata.uid));
+    return (this.#ahead.get(namespace)?.pods ?? this.#cached).select(namespace, selector);
+  }
+
+  #bury(uid: string, monotonic: number): void {
+    if (!this.#gone.has(uid)) this.#gone.set(uid, monotonic);
   }
 }

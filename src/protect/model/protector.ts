@@ -1,6 +1,7 @@
 import type { LabelSelector } from '../../api/generated/meta.ts';
 import type { KubeObject } from '../../api/object.ts';
 import { type Resource, resource } from '../../api/resource.ts';
+import { compareVersions } from '../../api/resource-version.ts';
 import { GROUP } from './names.ts';
 
 /** Guards the pods that match its selector against every deletion and eviction, in every cell. */
@@ -84,4 +85,8 @@ export interface StatusSummary {
 /** A protector that is being deleted holds for as long as it has a finalizer. */
 export function holds({ metadata }: PodProtector): boolean {
   return !metadata.deletionTimestamp || (metadata.finalizers?.length ?? 0) > 0;
+}
+
+export function isNewer(a: PodProtector, b: PodProtector): boolean {
+  return compareVersions(a.metadata.resourceVersion, b.metadata.resourceVersion) > 0;
 }

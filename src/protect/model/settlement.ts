@@ -26,6 +26,10 @@ export class Settlement {
     this.#waitMs = waitMs;
   }
 
+  get size(): number {
+    return this.#waits.size;
+  }
+
   /** Starts the wait of each new or renewed reservation, and forgets those that have left. */
   track(reservations: readonly Reservation[], monotonic: number): void {
     this.#waits = new Map(

@@ -72,6 +72,7 @@ export interface WebhookObserver {
   /** A review was answered. Under a dry run or a forced deletion, a `Rejected` one is still `allowed`. */
   onReview?(event: {
     readonly cell: string;
+    readonly cause: 'DeletePod' | 'EvictPod' | 'Unknown';
     readonly status: ReviewStatus;
     readonly allowed: boolean;
     readonly durationMs: number;

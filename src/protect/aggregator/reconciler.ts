@@ -1,0 +1,212 @@
+import { setImmediate } from 'node:timers/promises';
+import { onAbort } from '../../core/abort.ts';
+import { every } from '../../core/clock.ts';
+import { toError } from '../../core/errors.ts';
+import {
+  ConflictError,
+  InformerFactory,
+  keyOf,
+  type Leadership,
+  NotFoundError,
+  type Pod,
+  WorkQueue,
+} from '../../index.ts';
+import { type AggregationPlan, planAggregation } from '../model/aggregation.ts';
+import type { PodProtector } from '../model/protector.ts';
+import { settingsOf } from '../model/settings.ts';
+import { Settlement } from '../model/settlement.ts';
+import { ProtectorCache } from '../protector-cache.ts';
+import { NextEventPool } from './next-event-pool.ts';
+import { PodFeed } from './pod-feed.ts';
+import type { AggregatorSettings } from './settings.ts';
+
+/** Webhooks write the same status, so conflicts are ordinary. Past this many in a row, the queue's backoff applies. */
+const MAX_ATTEMPTS = 4;
+
+/**
+ * One term of leadership. Its caches begin with the term, so they are at least as new as the takeover,
+ * and so does every wait for an unused reservation.
+ */
+export class Reconciler {
+  readonly pool: NextEventPool;
+  readonly #settings: AggregatorSettings;
+  readonly #term: Leadership;
+  readonly #factories: readonly InformerFactory[];
+  readonly #protectors: ProtectorCache;
+  readonly #pods: PodFeed;
+  readonly #queue: WorkQueue;
+  /** Only for protectors that have reservations in this cell. */
+  readonly #settlements = new Map<string, Settlement>();
+
+  constructor(settings: AggregatorSettings, term: Leadership) {
+    const { core, worker, clock, logger, notify, backoff } = settings;
+    const onError = (err: Error): void => logger.error({ err }, 'cannot handle an event');
+    const inCore = new InformerFactory(core, {
+      namespaces: settings.protectorNamespaces,
+      labelSelector: settings.protectorSelector,
+      onError,
+    });
+    const inWorker = new InformerFactory(worker, {
+      namespaces: settings.podNamespaces,
+      labelSelector: settings.podSelector,
+      onError,
+    });
+    this.#settings = settings;
+    this.#term = term;
+    this.#factories = [inCore, inWorker];
+    this.pool = new NextEventPool(clock);
+    this.#queue = new WorkQueue({ clock, backoff });
+    this.#protectors = new ProtectorCache(core, inCore, {
+      selectorOf: (spec) => spec.aggregationSelector ?? spec.selector,
+      onChange: (key, what) => this.#protectorChanged(key, what),
+      onInvalid: (protector, error) => {
+        const { namespace = '', name } = protector.metadata;
+        logger.error({ err: error, protector: keyOf(protector) }, 'a protector has an invalid selector');
+        notify('onInvalidProtector', { namespace, name, error });
+      },
+    });
+    const events = {
+      onPod: this.#podChanged.bind(this),
+      onRelist: this.#drainPool.bind(this),
+      onNamespace: (namespace: string): void => {
+        for (const protector of this.#protectors.informer.list({ namespace })) this.#wake(keyOf(protector));
+      },
+    };
+    this.#pods = new PodFeed(settings, inWorker, events, term.signal);
+  }
+
+  get synced(): boolean {
+    return [this.#protectors, this.#pods].every(({ informer }) => informer.freshness.state === 'synced');
+  }
+
+  /** Runs until the term ends or a client is closed. Rejects if a cache cannot start. */
+  async run(): Promise<void> {
+    const { clock, waitMs, podRelistMs, concurrency, logger } = this.#settings;
+    const { signal } = this.#term;
+    for (const { informer } of [this.#protectors, this.#pods]) {
+      informer.onFreshness(({ state }) => state === 'stopped' && this.#queue.shutdown());
+    }
+    const stopSweeps = every(clock, waitMs, () => this.#pods.sweep());
+    const unlisten = onAbort(signal, () => this.#queue.shutdown());
+    try {
+      await Promise.all(this.#factories.map((factory) => factory.start({ signal, timeoutMs: Infinity })));
+      if (podRelistMs > 0) this.#pods.relistEvery(podRelistMs).catch(() => {});
+      await this.#queue.process((key) => this.#reconcile(key), {
+        concurrency,
+        onError: (err, protector) =>
+          logger[err instanceof ConflictError ? 'debug' : 'error']({ err, protector }, 'cannot reconcile a protector'),
+      });
+    } finally {
+      unlisten();
+      stopSweeps();
+      this.#queue.shutdown();
+      await Promise.all(this.#factories.map((factory) => factory.stop()));
+    }
+  }
+
+  #protectorChanged(key: string, what: 'spec' | 'status' | 'gone'): void {
+    if (what === 'spec') this.#queue.add(key);
+    else if (what === 'status') this.#wake(key);
+    else this.#forget(key);
+  }
+
+  #podChanged({ metadata }: Pod, before: Pod | undefined): void {
+    const { clock, notify } = this.#settings;
+    const { namespace = '', labels } = metadata;
+    const began = clock.monotonic();
+    const keys = new Set(this.#protectors.match(namespace, labels));
+    if (before && before.metadata.labels !== labels) {
+      for (const key of this.#protectors.match(namespace, before.metadata.labels)) keys.add(key);
+    }
+    for (const key of keys) this.#wake(key);
+    this.#drainPool();
+    notify('onPodEvent', { namespace, matched: keys.size, durationMs: clock.monotonic() - began });
+  }
+
+  #drainPool(): void {
+    if (this.pool.size === 0) return;
+    this.#settings.notify('onPoolDrain', this.pool.state);
+    for (const key of this.pool.drain()) this.#wake(key);
+  }
+
+  /** The queue keeps a key's earliest time, so later events are gathered and never put the count off. */
+  #wake(key: string): void {
+    const protector = this.#protectors.get(key);
+    if (!protector) return;
+    const { defaults, jitter } = this.#settings;
+    const factor = jitter.low + Math.random() * (jitter.high - jitter.low);
+    this.#queue.add(key, { delayMs: settingsOf(protector, defaults).aggregationRateMillis * factor });
+  }
+
+  #forget(key: string): void {
+    this.#settlements.delete(key);
+    this.pool.delete(key);
+  }
+
+  async #reconcile(key: string): Promise<void> {
+    // Thousands of protectors that need no write would otherwise hold the event loop, and the Lease would lapse.
+    await setImmediate();
+    const { clock, notify } = this.#settings;
+    const began = clock.monotonic();
+    const [namespace, name] = key.split('/') as [string, string];
+    const outcome: { wrote: boolean; error?: Error } = { wrote: false };
+    try {
+      await this.#converge(key, outcome);
+    } catch (error) {
+      if (this.#term.signal.aborted) return;
+      outcome.error = toError(error);
+    }
+    notify('onReconcile', { namespace, name, durationMs: clock.monotonic() - began, ...outcome });
+    if (outcome.error) throw outcome.error;
+  }
+
+  async #converge(key: string, outcome: { wrote: boolean; error?: Error }): Promise<void> {
+    let protector = this.#protectors.get(key);
+    for (let attempt = 1; protector; attempt++) {
+      let plan = this.#plan(key, protector);
+      // Before the write: counts that have lost a pod whose reservation still stands would deny too much.
+      if (plan.doubts.length > 0) {
+        try {
+          const read = await this.#pods.read(protector.metadata.namespace ?? '');
+          this.#settlements.get(key)?.resolve(plan.doubts, read);
+        } catch (error) {
+          outcome.error = toError(error); // The counts are still worth writing.
+        }
+        plan = this.#plan(key, protector);
+        // Waits that ended during the read.
+        if (plan.doubts.length > 0 && !outcome.error) this.#wake(key);
+      }
+      if (!plan.status) return;
+      try {
+        await this.#protectors.writeStatus(protector, plan.status, this.#term);
+        outcome.wrote = true;
+        return;
+      } catch (error) {
+        const outrun = error instanceof ConflictError || error instanceof NotFoundError;
+        if (!outrun || attempt === MAX_ATTEMPTS) throw error;
+      }
+      protector = await this.#protectors.read(key, { signal: this.#term.signal });
+    }
+    this.#forget(key);
+  }
+
+  /** Plans, and at the same instant arranges to be woken, so that no event falls between the two. */
+  #plan(key: string, protector: PodProtector): AggregationPlan {
+    const { cell, clock, algorithm, waitMs } = this.#settings;
+    const settlement = this.#settlements.get(key) ?? new Settlement(waitMs);
+    const plan = planAggregation(protector, {
+      cell,
+      view: this.#pods.view,
+      rule: algorithm ? { syncTime: this.#pods.syncTime } : { settlement },
+      now: clock.now(),
+      monotonic: clock.monotonic(),
+    });
+    // What a plan releases is kept until the next plan, in case the write fails.
+    if (settlement.size > 0) this.#settlements.set(key, settlement);
+    else this.#settlements.delete(key);
+    if (plan.outstanding) this.pool.add(key);
+    else this.pool.delete(key);
+    if (plan.againInMs < Infinity) this.#queue.add(key, { delayMs: plan.againInMs });
+    return plan;
+  }
+}

@@ -1,0 +1,65 @@
+import { withFields } from '../../core/logger.ts';
+import { type BackoffOptions, type Clock, formatSelector, type Kube, type Logger, UsageError } from '../../index.ts';
+import { checkCellId, checkNumbers, checkOptionNames, defaultSettings, type Settings } from '../model/settings.ts';
+import { type Notify, notifier } from '../observer.ts';
+import type { AggregatorObserver, AggregatorOptions, SyncTimeAlgorithm } from './options.ts';
+import { algorithmOf } from './sync-time.ts';
+
+/** An aggregator's options, checked and with their defaults. */
+export interface AggregatorSettings {
+  readonly core: Kube;
+  readonly worker: Kube;
+  readonly cell: string;
+  readonly protectorNamespaces: readonly string[] | undefined;
+  readonly podNamespaces: readonly string[] | undefined;
+  readonly podSelector: string;
+  readonly protectorSelector: string;
+  readonly podRelistMs: number;
+  /** Undefined for `observed`, which has no sync time. */
+  readonly algorithm: SyncTimeAlgorithm | undefined;
+  /** How long an unused reservation stands. */
+  readonly waitMs: number;
+  readonly jitter: { readonly low: number; readonly high: number };
+  readonly defaults: Settings;
+  readonly concurrency: number;
+  readonly backoff: BackoffOptions;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly notify: Notify<AggregatorObserver>;
+}
+
+const OPTIONS = `core worker cellId protectorNamespaces podNamespaces podSelector protectorSelector podRelistMs syncTime
+  requestDeadlineMs rateJitter defaults concurrency backoff leaderElection updateTrigger observer clock logger`;
+
+export function aggregatorSettings(options: AggregatorOptions): AggregatorSettings {
+  checkOptionNames('an aggregator', options, OPTIONS);
+  const { core, worker = core, cellId = 'default', protectorNamespaces, podNamespaces = protectorNamespaces } = options;
+  const { podRelistMs = 0, requestDeadlineMs = 60_000, concurrency = 16 } = options;
+  const { low = 0.5, high = Math.max(1, low) } = options.rateJitter ?? {};
+  const { baseMs = 100, maxMs = 60_000 } = options.backoff ?? {};
+  checkCellId(cellId);
+  checkNumbers(0, { podRelistMs, 'rateJitter.low': low, 'backoff.baseMs': baseMs, 'backoff.maxMs': maxMs });
+  checkNumbers(1, { requestDeadlineMs, concurrency });
+  checkNumbers(low, { 'rateJitter.high': high });
+  if (!Number.isInteger(concurrency)) throw new UsageError(`concurrency must be a whole number, not ${concurrency}`);
+  const logger = withFields(options.logger ?? core.logger, { cell: cellId });
+  return {
+    core,
+    worker,
+    cell: cellId,
+    protectorNamespaces,
+    podNamespaces,
+    podSelector: formatSelector(options.podSelector ?? ''),
+    protectorSelector: formatSelector(options.protectorSelector ?? ''),
+    podRelistMs,
+    algorithm: algorithmOf(options.syncTime ?? 'observed', options.updateTrigger !== undefined),
+    waitMs: requestDeadlineMs * 1.1,
+    jitter: { low, high },
+    defaults: defaultSettings(options.defaults),
+    concurrency,
+    backoff: { baseMs, maxMs },
+    clock: options.clock ?? core.clock,
+    logger,
+    notify: notifier(options.observer, logger),
+  };
+}

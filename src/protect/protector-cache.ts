@@ -1,0 +1,106 @@
+import { toError } from '../core/errors.ts';
+import {
+  type Informer,
+  type InformerFactory,
+  type Kube,
+  keyOf,
+  type Labels,
+  NotFoundError,
+  type RequestOptions,
+  type Selector,
+  SelectorIndex,
+} from '../index.ts';
+import { isNewer, PodProtector, type PodProtectorSpec, type PodProtectorStatus } from './model/protector.ts';
+
+export interface ProtectorEvents {
+  /** The selector by which pods find the protector. */
+  selectorOf(spec: PodProtectorSpec): Selector;
+  /** Once for each spec whose selector cannot be parsed. No pod finds such a protector. */
+  onInvalid(protector: PodProtector, error: Error): void;
+  /** `gone` also precedes the `spec` of another object of the same name. */
+  onChange?(key: string, what: 'spec' | 'status' | 'gone'): void;
+}
+
+/** Protectors by key and by the pods that they select. It reads its own writes, however far the watch lags. */
+export class ProtectorCache {
+  readonly informer: Informer<PodProtector>;
+  readonly #core: Kube;
+  readonly #events: ProtectorEvents;
+  readonly #index = new SelectorIndex<string>();
+  readonly #invalid = new Set<string>();
+  /** Versions that came in an answer, until the watch has brought them too. */
+  readonly #newer = new Map<string, PodProtector>();
+
+  constructor(core: Kube, factory: InformerFactory, events: ProtectorEvents) {
+    this.#core = core;
+    this.#events = events;
+    this.informer = factory.informer(PodProtector);
+    this.informer.subscribe({
+      onAdd: (protector) => this.#changed(protector, 'spec'),
+      onUpdate: (before, after) =>
+        this.#changed(after, before.metadata.generation === after.metadata.generation ? 'status' : 'spec'),
+      onDelete: (protector) => this.#deleted(keyOf(protector)),
+    });
+    // Versions may start again from an earlier one, as after an etcd restore.
+    this.informer.onFreshness(() => this.#newer.clear());
+  }
+
+  /** The keys of the protectors that select a pod, in no set order. */
+  match(namespace: string, labels: Labels | undefined): string[] {
+    return this.#index.match(namespace, labels);
+  }
+
+  /** The newest known version of a valid protector. */
+  get(key: string): PodProtector | undefined {
+    return this.#invalid.has(key) ? undefined : (this.#newer.get(key) ?? this.informer.get(key));
+  }
+
+  /** A consistent read. */
+  async read(key: string, options: RequestOptions): Promise<PodProtector | undefined> {
+    try {
+      return this.#remember(await this.#core.get(PodProtector, key, options));
+    } catch (error) {
+      // A 404 that names no object comes from a proxy, and must not pass for the end of a protector.
+      if (error instanceof NotFoundError && error.status.details?.name) return undefined;
+      throw error;
+    }
+  }
+
+  /** Rejects with a ConflictError unless `protector` is still the current version. */
+  async writeStatus(protector: PodProtector, status: PodProtectorStatus, options: RequestOptions): Promise<void> {
+    const changed = { ...protector, status };
+    this.#remember(await this.#core.update(PodProtector, changed, { ...options, subresource: 'status' }));
+  }
+
+  #remember(protector: PodProtector): PodProtector {
+    const cached = this.informer.get(protector);
+    if (cached && isNewer(protector, cached)) this.#newer.set(keyOf(protector), protector);
+    return protector;
+  }
+
+  #changed(protector: PodProtector, what: 'spec' | 'status'): void {
+    const key = keyOf(protector);
+    const newer = this.#newer.get(key);
+    if (newer && !isNewer(newer, protector)) this.#newer.delete(key);
+    if (what === 'spec') this.#reindex(key, protector);
+    this.#events.onChange?.(key, what);
+  }
+
+  #reindex(key: string, protector: PodProtector): void {
+    try {
+      this.#index.set(key, protector.metadata.namespace ?? '', this.#events.selectorOf(protector.spec));
+      this.#invalid.delete(key);
+    } catch (error) {
+      this.#index.delete(key);
+      this.#invalid.add(key);
+      this.#events.onInvalid(protector, toError(error));
+    }
+  }
+
+  #deleted(key: string): void {
+    this.#index.delete(key);
+    this.#invalid.delete(key);
+    this.#newer.delete(key);
+    this.#events.onChange?.(key, 'gone');
+  }
+}

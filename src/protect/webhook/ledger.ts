@@ -1,0 +1,140 @@
+import { abortable, sleep } from '../../core/abort.ts';
+import { systemClock } from '../../core/clock.ts';
+import { ConflictError } from '../../index.ts';
+import { type Deletion, planAdmissions, type Rollback, UNPROTECTED, type Verdict } from '../model/admission.ts';
+import type { ProtectorCache } from '../protector-cache.ts';
+import type { WebhookSettings } from './settings.ts';
+
+export interface Ruling {
+  readonly verdict: Verdict;
+  /** How many writes failed before the one that stored it. */
+  readonly retries: number;
+}
+
+interface Ticket {
+  readonly entry: { readonly deletion: Deletion } | { readonly rollback: Rollback };
+  /** Aborts when its review is answered without it. */
+  readonly signal: AbortSignal;
+  readonly resolve: (ruling: Ruling) => void;
+  readonly reject: (error: unknown) => void;
+  retries: number;
+}
+
+/** In a burst, the next write waits until reviews have paused for `QUIET_MS`, or for `ROUNDS` times that. */
+const GATHER = { QUIET_MS: 25, ROUNDS: 6 };
+/** Conflicts are tried again until a review's deadline. Other failures end a batch after this many in a row. */
+const MAX_ERRORS = 3;
+const REQUEST_TIMEOUT_MS = 10_000;
+
+/** Stores reservations. A protector has one write in flight, and the reviews that arrive meanwhile share the next. */
+export class Ledger {
+  readonly #settings: WebhookSettings;
+  readonly #protectors: ProtectorCache;
+  readonly #stopped: AbortSignal;
+  /** The tickets that wait, for each protector that is being served. */
+  readonly #lanes = new Map<string, Ticket[]>();
+
+  constructor(settings: WebhookSettings, protectors: ProtectorCache, stopped: AbortSignal) {
+    this.#settings = settings;
+    this.#protectors = protectors;
+    this.#stopped = stopped;
+  }
+
+  /** A protector's verdict. If it admits, the reservation has been stored. */
+  judge(key: string, deletion: Deletion, signal: AbortSignal): Promise<Ruling> {
+    return abortable(this.#submit(key, { deletion }, signal), signal);
+  }
+
+  /** Never rejects: a reservation that cannot be taken back is released by the aggregator, after its wait. */
+  async rollBack(key: string, rollback: Rollback): Promise<void> {
+    await this.#submit(key, { rollback }, this.#stopped).catch((err) => {
+      this.#settings.logger.warn({ err, protector: key }, 'cannot take back a reservation');
+    });
+  }
+
+  #submit(key: string, entry: Ticket['entry'], signal: AbortSignal): Promise<Ruling> {
+    return new Promise((resolve, reject) => {
+      const waiting = this.#lanes.get(key) ?? [];
+      waiting.push({ entry, signal, resolve, reject, retries: 0 });
+      if (this.#lanes.has(key)) return;
+      this.#lanes.set(key, waiting);
+      void this.#serve(key, waiting);
+    });
+  }
+
+  async #serve(key: string, waiting: Ticket[]): Promise<void> {
+    const { retryBackoffMs, retryJitterMs } = this.#settings;
+    let failed: Ticket[] = [];
+    let errors = 0;
+    while (failed.length + waiting.length > 0) {
+      const batch = [...failed, ...waiting.splice(0)].filter(({ signal, reject }) => {
+        if (signal.aborted) reject(signal.reason);
+        return !signal.aborted;
+      });
+      const reread = failed.length > 0;
+      failed = [];
+      if (batch.length === 0) continue;
+      try {
+        const wrote = await this.#attempt(key, batch, reread);
+        errors = 0;
+        if (wrote) await this.#gather(waiting, batch.length > 1);
+      } catch (error) {
+        errors = error instanceof ConflictError ? 0 : errors + 1;
+        for (const ticket of batch) {
+          ticket.retries++;
+          if (errors < MAX_ERRORS) failed.push(ticket);
+          else ticket.reject(error);
+        }
+        await this.#pause(retryBackoffMs + Math.random() * retryJitterMs);
+      }
+    }
+    this.#lanes.delete(key);
+  }
+
+  /** Only reviews that overlap are made to wait: a client that deletes pods one by one never is. */
+  async #gather(waiting: readonly Ticket[], burst: boolean): Promise<void> {
+    for (let round = 0, seen = burst ? -1 : 0; round < GATHER.ROUNDS && waiting.length > seen; round++) {
+      seen = waiting.length;
+      await this.#pause(GATHER.QUIET_MS);
+    }
+  }
+
+  /** Settles every ticket and returns whether it wrote, or throws and settles none. */
+  async #attempt(key: string, batch: readonly Ticket[], reread: boolean): Promise<boolean> {
+    const { clock, defaults, notify } = this.#settings;
+    const began = clock.monotonic();
+    const report = (result: 'written' | 'unchanged' | 'conflict' | 'error'): void =>
+      notify('onBatch', { size: batch.length, result, durationMs: clock.monotonic() - began });
+    const options = { signal: this.#stopped, timeoutMs: REQUEST_TIMEOUT_MS, retry: false };
+    const deletions = batch.flatMap(({ entry }) => ('deletion' in entry ? [entry.deletion] : []));
+    const rollbacks = batch.flatMap(({ entry }) => ('rollback' in entry ? [entry.rollback] : []));
+    try {
+      const protector = reread ? await this.#protectors.read(key, options) : this.#protectors.get(key);
+      const plan = protector && planAdmissions(protector, { deletions, rollbacks }, defaults, clock.now());
+      if (protector && plan?.status) await this.#protectors.writeStatus(protector, plan.status, options);
+      report(plan?.status ? 'written' : 'unchanged');
+      this.#settle(key, batch, plan?.verdicts ?? []);
+      return plan?.status !== undefined;
+    } catch (error) {
+      report(error instanceof ConflictError ? 'conflict' : 'error');
+      throw error;
+    }
+  }
+
+  #settle(key: string, batch: readonly Ticket[], verdicts: readonly Verdict[]): void {
+    let next = 0;
+    for (const { entry, signal, resolve, retries } of batch) {
+      const verdict = ('deletion' in entry && verdicts[next++]) || UNPROTECTED;
+      resolve({ verdict, retries });
+      // Its review ran out of time during the write, and was denied.
+      if (signal.aborted && verdict.rollback && 'deletion' in entry && !entry.deletion.forced) {
+        void this.rollBack(key, verdict.rollback);
+      }
+    }
+  }
+
+  /** On real time, like every wait for the network. */
+  #pause(ms: number): Promise<void> {
+    return sleep(systemClock, ms, this.#stopped).catch(() => {});
+  }
+}

@@ -1,0 +1,157 @@
+import { abortable } from '../../core/abort.ts';
+import { toError } from '../../core/errors.ts';
+import { KinformError, NotFoundError, Pod } from '../../index.ts';
+import { type Deletion, isDenied, isHarmless, type Rollback, type Verdict } from '../model/admission.ts';
+import { CRITERIA, type HealthCriterion } from '../model/health.ts';
+import { FORCE_DELETE_ANNOTATION, HEALTH_CRITERION_ANNOTATION } from '../model/names.ts';
+import type { ProtectorCache } from '../protector-cache.ts';
+import { type Decision, refusalOf } from './answer.ts';
+import type { Ledger } from './ledger.ts';
+import type { Eviction, Review, ReviewedPod } from './review.ts';
+import type { WebhookSettings } from './settings.ts';
+
+type Outcome = Pick<Decision, 'status' | 'refusal'>;
+
+interface Case {
+  readonly deletion: Deletion;
+  readonly user: string;
+  readonly signal: AbortSignal;
+}
+
+/** Decides reviews. Whatever it cannot find out in time, it refuses. */
+export class Reviewer {
+  readonly #settings: WebhookSettings;
+  readonly #protectors: ProtectorCache;
+  readonly #ledger: Ledger;
+
+  constructor(settings: WebhookSettings, protectors: ProtectorCache, ledger: Ledger) {
+    this.#settings = settings;
+    this.#protectors = protectors;
+    this.#ledger = ledger;
+  }
+
+  /** Never rejects. `signal` aborts when the answer is due. */
+  async decide(cell: string, review: Review, signal: AbortSignal): Promise<Decision> {
+    const { user, dryRun } = review;
+    const warnings: string[] = [];
+    let forced = this.#settings.dryRun;
+    if (review.cause === 'Unknown') return { status: 'NotRelevant', forced, warnings };
+    try {
+      const eviction = review.cause === 'EvictPod' ? review.eviction : undefined;
+      const pod = review.cause === 'DeletePod' ? review.pod : await this.#lookUp(cell, review.eviction, signal);
+      if (!pod) return { status: 'NotFound', forced, warnings };
+      const { annotations = {} } = pod.metadata;
+      forced ||= Object.hasOwn(annotations, FORCE_DELETE_ANNOTATION);
+      const named = eviction?.annotations[HEALTH_CRITERION_ANNOTATION] ?? annotations[HEALTH_CRITERION_ANNOTATION];
+      const criterion = criterionOf(named, warnings);
+      const deletion = { cell, pod, criterion, eviction: eviction !== undefined, forced, dryRun };
+      return { ...(await this.#weigh({ deletion, user, signal })), forced, warnings };
+    } catch (err) {
+      this.#settings.logger.warn({ err, cell }, 'cannot decide a review');
+      const message = `pod protection cannot check this deletion: ${toError(err).message}; retry shortly`;
+      return { status: 'Error', refusal: { code: 503, message }, forced, warnings };
+    }
+  }
+
+  /** Undefined if the eviction will find no pod to remove. */
+  async #lookUp(cell: string, eviction: Eviction, signal: AbortSignal): Promise<ReviewedPod | undefined> {
+    const worker = this.#settings.workerOf(cell);
+    if (!worker) throw new KinformError(`an eviction carries no pod, and cell "${cell}" has no worker client`);
+    try {
+      const pod = await worker.get(Pod, eviction, { signal });
+      return eviction.uid && eviction.uid !== pod.metadata.uid ? undefined : pod;
+    } catch (error) {
+      // A 404 that names no object comes from a proxy.
+      if (error instanceof NotFoundError && error.status.details?.name) return undefined;
+      throw error;
+    }
+  }
+
+  async #weigh(review: Case): Promise<Outcome> {
+    const { deletion } = review;
+    const { namespace = '', labels, deletionTimestamp } = deletion.pod.metadata;
+    if (isHarmless(deletion)) return { status: deletionTimestamp ? 'AlreadyTerminating' : 'AlreadyUnhealthy' };
+    if (this.#settings.namespaces?.includes(namespace) === false) return { status: 'Unmatched' };
+    // Even a pod that matches nothing may have a protector that the cache lacks.
+    const { state, reason } = this.#protectors.informer.freshness;
+    if (state !== 'synced')
+      throw new KinformError(`the cache of protectors is ${state}${reason ? ` (${reason})` : ''}`);
+    // In one order everywhere, so that two reviews do not each take one protector's last pod and both fail.
+    const keys = this.#protectors.match(namespace, labels).sort();
+    return (await this.#foresee(keys, review)) ?? (await this.#reserve(keys, review));
+  }
+
+  /** Finds a denial by a later protector before anything is reserved in an earlier one. */
+  async #foresee(keys: readonly string[], review: Case): Promise<Outcome | undefined> {
+    const { deletion, signal } = review;
+    if (keys.length < 2 || deletion.forced || deletion.dryRun) return undefined;
+    const began = this.#settings.clock.monotonic();
+    for (const key of keys) {
+      const { verdict, retries } = await this.#ledger.judge(key, { ...deletion, dryRun: true }, signal);
+      if (!isDenied(verdict)) continue;
+      this.#report(key, review, { verdict, retries, began });
+      return denial(key, verdict, deletion.criterion);
+    }
+    return undefined;
+  }
+
+  async #reserve(keys: readonly string[], review: Case): Promise<Outcome> {
+    const { deletion, signal } = review;
+    const reserved: [key: string, rollback: Rollback][] = [];
+    let outcome: Outcome = { status: 'Unmatched' };
+    let goesAhead = deletion.forced;
+    try {
+      for (const key of keys) {
+        const began = this.#settings.clock.monotonic();
+        const { verdict, retries } = await this.#ledger.judge(key, deletion, signal);
+        this.#report(key, review, { verdict, retries, began });
+        if (verdict.rollback) reserved.push([key, verdict.rollback]);
+        outcome = combine(outcome, key, verdict, deletion.criterion);
+        if (outcome.refusal && !deletion.forced) return outcome;
+      }
+      goesAhead = true;
+      return outcome;
+    } finally {
+      const undoing = goesAhead ? [] : reserved.map(([key, rollback]) => this.#ledger.rollBack(key, rollback));
+      await abortable(Promise.all(undoing), signal).catch(() => {});
+    }
+  }
+
+  #report(key: string, { deletion, user }: Case, ruling: { verdict: Verdict; retries: number; began: number }): void {
+    const { clock, notify } = this.#settings;
+    const { verdict, retries, began } = ruling;
+    const [namespace, protector] = key.split('/') as [string, string];
+    const { cell, eviction } = deletion;
+    const result = { outcome: verdict.outcome, rejected: isDenied(verdict), retries };
+    notify('onVerdict', {
+      cell,
+      namespace,
+      protector,
+      user,
+      eviction,
+      ...result,
+      durationMs: clock.monotonic() - began,
+    });
+  }
+}
+
+function denial(key: string, verdict: Verdict, criterion: HealthCriterion): Outcome {
+  const status = verdict.outcome === 'at-minimum' ? 'Rejected' : 'RetryAdvised';
+  return { status, refusal: refusalOf(key, verdict, criterion) };
+}
+
+/** The first denial stands; failing that, an admission says more than an unhealthy pod. */
+function combine(soFar: Outcome, key: string, verdict: Verdict, criterion: HealthCriterion): Outcome {
+  if (soFar.refusal || verdict.outcome === 'unprotected') return soFar;
+  if (isDenied(verdict)) return denial(key, verdict, criterion);
+  return verdict.outcome === 'admitted' || soFar.status === 'AdmittedAll'
+    ? { status: 'AdmittedAll' }
+    : { status: 'AlreadyUnhealthy' };
+}
+
+function criterionOf(text: string | undefined, warnings: string[]): HealthCriterion {
+  const known = CRITERIA.find((name) => name.toLowerCase() === text?.trim().toLowerCase());
+  if (text && !known)
+    warnings.push(`${HEALTH_CRITERION_ANNOTATION} is none of ${CRITERIA.join(', ')}; using Available`);
+  return known ?? 'Available';
+}

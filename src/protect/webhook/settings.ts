@@ -1,0 +1,62 @@
+import { type Clock, type Kube, type Logger, UsageError } from '../../index.ts';
+import {
+  checkCellId,
+  checkNumbers,
+  checkOptionNames,
+  defaultSettings,
+  isCellId,
+  type Settings,
+} from '../model/settings.ts';
+import { type Notify, notifier } from '../observer.ts';
+import type { WebhookObserver, WebhookOptions } from './options.ts';
+
+/** A webhook's options, checked and with their defaults. */
+export interface WebhookSettings extends Pick<WebhookOptions, 'core' | 'namespaces' | 'http' | 'https'> {
+  workerOf(cell: string): Kube | undefined;
+  serves(cell: string): boolean;
+  /** With a slash at each end, or one slash alone. */
+  readonly pathPrefix: string;
+  readonly dryRun: boolean;
+  readonly defaults: Settings;
+  readonly retryBackoffMs: number;
+  readonly retryJitterMs: number;
+  readonly maxBodyBytes: number;
+  readonly bodyTimeoutMs: number;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly notify: Notify<WebhookObserver>;
+}
+
+const OPTIONS = `core workers cells namespaces http https pathPrefix dryRun defaults retryBackoffMs retryJitterMs
+  maxBodyBytes bodyTimeoutMs observer clock logger`;
+
+export function webhookSettings(options: WebhookOptions): WebhookSettings {
+  checkOptionNames('a webhook', options, OPTIONS);
+  const { core, workers, cells, namespaces, http, https, dryRun = false, clock = core.clock } = options;
+  const { retryBackoffMs = 100, retryJitterMs = 100, maxBodyBytes = 8 * 2 ** 20, bodyTimeoutMs = 5000 } = options;
+  const { logger = core.logger, pathPrefix = '' } = options;
+  if (!http && !https) throw new UsageError('a webhook needs `https` or `http` to listen on');
+  if (https) checkOptionNames('`https`', https, 'port host certFile keyFile clientCaFile reloadMs');
+  if (http && https?.clientCaFile) throw new UsageError('`http` would let in callers that have no client certificate');
+  checkNumbers(0, { retryBackoffMs, retryJitterMs });
+  checkNumbers(1, { maxBodyBytes, bodyTimeoutMs, 'https.reloadMs': https?.reloadMs });
+  for (const cell of cells ?? []) checkCellId(cell);
+  return {
+    core,
+    namespaces,
+    http,
+    https,
+    workerOf: (cell) => (workers && 'has' in workers ? workers.get(cell) : workers),
+    serves: (cell) => cells?.includes(cell) ?? isCellId(cell),
+    pathPrefix: `/${pathPrefix}/`.replace(/\/+/g, '/'),
+    dryRun,
+    defaults: defaultSettings(options.defaults),
+    retryBackoffMs,
+    retryJitterMs,
+    maxBodyBytes,
+    bodyTimeoutMs,
+    clock,
+    logger,
+    notify: notifier(options.observer, logger),
+  };
+}
