@@ -4,9 +4,20 @@ import { addClaim, addRelease, addWait } from './claim/commands.ts';
 import { ExitCode, exitCodeOf } from './exit.ts';
 import { interruptedBy } from './interrupt.ts';
 import { note } from './output.ts';
+import { addProtect } from './protect/command.ts';
+import { addSandbox } from './sandbox/command.ts';
 import { addTypes } from './types/index.ts';
+import { addWatch } from './watch/command.ts';
 
-const COMMANDS: readonly ((program: Command) => void)[] = [addWait, addClaim, addRelease, addTypes];
+const COMMANDS: readonly ((program: Command) => void)[] = [
+  addWatch,
+  addWait,
+  addClaim,
+  addRelease,
+  addSandbox,
+  addTypes,
+  addProtect,
+];
 
 function createProgram(): Command {
   const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
