@@ -15,7 +15,8 @@ function kubectlTags(core: Tags): Tags {
  */
 export function* parseDocuments(text: string, subject: string): Generator<unknown> {
   const lineCounter = new LineCounter();
-  const documents = parseAllDocuments(text, {
+  // To YAML, and so to kubectl, a lone CR is a line break. This parser does not take it for one.
+  const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n'), {
     customTags: kubectlTags,
     lineCounter,
     logLevel: 'silent',

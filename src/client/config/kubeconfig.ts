@@ -53,7 +53,7 @@ async function parse(text: string, path: string): Promise<Kubeconfig> {
 
 export function toKubeconfig(root: Fields): Kubeconfig {
   if ((root.text('kind') ?? 'Config') !== 'Config' || (root.text('apiVersion') ?? 'v1') !== 'v1') {
-    throw root.error('it holds another kind of object; a kubeconfig has "apiVersion: v1" and "kind: Config"');
+    throw root.error('its "kind" must be exactly Config, and its "apiVersion" v1');
   }
   return {
     subject: root.subject,

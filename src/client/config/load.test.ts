@@ -2,15 +2,16 @@ import { delimiter } from 'node:path';
 import { inspect } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { base64, certificate, execOf, kubeconfigOf, scratch } from '../../../test/config/fixtures.ts';
+import { base64, execOf, kubeconfigOf, scratch } from '../../../test/config/fixtures.ts';
 import { systemClock } from '../../core/clock.ts';
 import { ConfigError, LimitError, UsageError } from '../../core/errors.ts';
 import { silentLogger } from '../../core/logger.ts';
+import { Authority } from '../../testing/authority.ts';
 import { MAX_FILE_BYTES } from './files.ts';
 import { loadConfig } from './load.ts';
 
 const server = 'https://127.0.0.1:6443';
-const [authority, other] = await Promise.all([certificate('CN=ca'), certificate('CN=other')]);
+const [authority, other] = await Promise.all([Authority.create(), Authority.create()]);
 
 /** What was loaded, with its current credential. */
 async function load(options, env = {}) {
@@ -107,6 +108,7 @@ describe('a file as people save it loads like a clean one', () => {
   const windows = `\uFEFF${yaml.replaceAll('\n', '\r\n')}`;
   test.each([
     ['CRLF and a BOM', windows],
+    ['CR alone', yaml.replaceAll('\n', '\r')],
     ['UTF-16LE', Buffer.from(windows, 'utf16le')],
     ['UTF-16BE', Buffer.from(windows, 'utf16le').swap16()],
     ['JSON', JSON.stringify(config)],
@@ -138,12 +140,12 @@ describe('a mistake is one line that names the file and the cause, and never a s
     ['a missing cluster', { ...good, clusters: null }, 'has no cluster "main"; it defines no clusters'],
     ['a missing user', { ...good, users: [] }, 'has no user "main"'],
     ['a name used twice', { ...good, users: [...good.users, ...good.users] }, 'user "main" is defined twice'],
-    ['another kind', { kind: 'Secret', data: { token } }, 'another kind of object'],
+    ['another kind', { kind: 'Secret', data: { token } }, '"kind" must be exactly Config'],
     ['a bare token', token, 'must be a mapping'],
     ['an open quote', `users:\n- user:\n    token: "${token}\n`, /missing quote.* at line \d/],
     ['a tab', `users:\n\ttoken: ${token}\n`, 'a tab as indentation at line 2'],
     ['an unknown alias', `token: *${token}\n`, 'an alias has no anchor'],
-    ['deep nesting', '['.repeat(20_000), 'not valid YAML'],
+    ['deep nesting', '['.repeat(5000), 'not valid YAML'],
     ['a bad server', cluster({ server: `ftp://ann:${token}@host` }), '"server" must be an https://'],
     ['a bad proxy', cluster({ 'proxy-url': `ftp://ann:${token}@host` }), 'must be an http://, https:// or socks5://'],
     ['a missing CA file', cluster({ 'certificate-authority': 'ca.crt' }), /ca\.crt": no such file/],

@@ -3,7 +3,6 @@ import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import {
   base64,
-  certificate,
   EXEC_V1,
   execCredential,
   execOf,
@@ -14,11 +13,12 @@ import {
 } from '../../../test/config/fixtures.ts';
 import { ConfigError, StoppedError } from '../../core/errors.ts';
 import { silentLogger } from '../../core/logger.ts';
+import { Authority } from '../../testing/authority.ts';
 import { FakeClock } from '../../testing/fake-clock.ts';
 import { loadConfig } from './load.ts';
 
 const server = 'https://127.0.0.1:6443';
-const [first, second] = await Promise.all([certificate('CN=first'), certificate('CN=second')]);
+const [first, second] = await Promise.all([Authority.create(), Authority.create()]);
 
 function setUp() {
   const files = scratch();
