@@ -14,6 +14,8 @@ interface Address {
   readonly port: number;
 }
 
+type Trust = Pick<tls.ConnectionOptions, 'secureContext' | 'rejectUnauthorized'>;
+
 /** Opens a socket to the API server: through the proxy if there is one, and with TLS for an https server. */
 export async function dial(
   config: ClusterConfig,
@@ -25,8 +27,10 @@ export async function dial(
   const address = addressOf(server, server.protocol === 'https:' ? 443 : 80);
   let socket: net.Socket | undefined;
   try {
-    if (proxy) {
-      socket = await (proxy.protocol.startsWith('socks') ? viaSocks : viaConnect)(proxy, address, signal);
+    if (proxy?.protocol === 'socks5:') {
+      socket = await viaSocks(proxy, address, signal);
+    } else if (proxy) {
+      socket = await viaConnect(proxy, address, trust(config, credential), signal);
     } else {
       socket = net.connect(address);
       await once(socket, 'connect', { signal });
@@ -38,8 +42,7 @@ export async function dial(
       socket,
       host: name,
       servername: net.isIP(name) ? undefined : name,
-      secureContext: secureContext(config, credential),
-      rejectUnauthorized: !config.insecure,
+      ...trust(config, credential),
       ALPNProtocols: protocols,
     });
     await once(socket, 'secureConnect', { signal });
@@ -58,9 +61,10 @@ export async function dial(
   }
 }
 
-function secureContext({ ca }: ClusterConfig, { cert, key }: Credential): tls.SecureContext {
+/** As in kubectl, the cluster's TLS settings serve for an https proxy too. */
+function trust({ ca, insecure }: ClusterConfig, { cert, key }: Credential): Trust {
   try {
-    return tls.createSecureContext({ ca, cert, key });
+    return { secureContext: tls.createSecureContext({ ca, cert, key }), rejectUnauthorized: !insecure };
   } catch (cause) {
     throw new ConfigError(`cannot use the client certificate and key: ${toError(cause).message}`, { cause });
   }
@@ -71,10 +75,16 @@ function addressOf(url: URL, defaultPort: number): Address {
   return { host: hostname ?? '', port: Number(port ?? defaultPort) };
 }
 
-async function viaConnect(proxy: URL, { host, port }: Address, signal: AbortSignal): Promise<net.Socket> {
+async function viaConnect(
+  proxy: URL,
+  { host, port }: Address,
+  trusted: Trust,
+  signal: AbortSignal,
+): Promise<net.Socket> {
   const target = `${net.isIPv6(host) ? `[${host}]` : host}:${port}`;
   const { auth, hostname, port: proxyPort } = urlToHttpOptions(proxy);
   const request = (proxy.protocol === 'https:' ? https : http).request({
+    ...trusted,
     hostname,
     port: proxyPort,
     servername: net.isIP(hostname ?? '') ? '' : (hostname ?? ''),
