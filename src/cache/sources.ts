@@ -1,7 +1,7 @@
 import type { KubeObject } from '../api/object.ts';
 import type { Resource } from '../api/resource.ts';
 import type { Kube } from '../client/client.ts';
-import type { Encoding, Shape } from '../client/codec/codec.ts';
+import type { Encoding, Held, Shape } from '../client/codec/codec.ts';
 import type { Reader } from '../client/reader.ts';
 import { Store, type Transform } from './store.ts';
 import { WatchHealth } from './watch-health.ts';
@@ -58,7 +58,10 @@ export class SourceGroup {
   constructor(kube: Kube, query: Query) {
     this.#kube = kube;
     this.query = query;
-    this.reader = kube.reader(query.resource, query.shape, query.encoding);
+    const held: Held = (namespace, name) =>
+      (this.#sources.get(namespace) ?? this.#sources.get(undefined))?.store.table.get({ namespace, name });
+    // What a transform returns is not the codec's own work, so nothing of it may be reused.
+    this.reader = kube.reader(query.resource, query.shape, query.encoding, query.transform ? undefined : held);
   }
 
   get started(): boolean {

@@ -9,7 +9,7 @@ import { type Logger, silentLogger } from '../core/logger.ts';
 import type { RateLimit } from '../core/token-bucket.ts';
 import { readBytes, readJson } from './body.ts';
 import * as calls from './calls.ts';
-import type { Encoding, Shape } from './codec/codec.ts';
+import type { Encoding, Held, Shape } from './codec/codec.ts';
 import type { ClusterConfig } from './config/config.ts';
 import { loadConfig } from './config/load.ts';
 import { type DiscoveredResource, type Discovery, discover, resolveResource } from './discovery.ts';
@@ -193,8 +193,8 @@ export class Kube {
   }
 
   /** @internal */
-  reader<T extends KubeObject>(resource: Resource, shape: Shape, encoding?: Encoding): Reader<T> {
-    return new Reader<T>(this.#requester, resource, shape, encoding);
+  reader<T extends KubeObject>(resource: Resource, shape: Shape, encoding?: Encoding, held?: Held): Reader<T> {
+    return new Reader<T>(this.#requester, resource, shape, encoding, held);
   }
 
   #json<T>(call: Call, options: O.RequestOptions): Promise<T> {

@@ -7,6 +7,7 @@ import { contentTypeOf } from './body.ts';
 import {
   type Codec,
   type Encoding,
+  type Held,
   type ListMeta,
   type Shape,
   UnknownFieldError,
@@ -32,13 +33,15 @@ export class Reader<T extends KubeObject> {
   readonly #requester: Requester;
   readonly #resource: Resource;
   readonly #shape: Shape;
+  readonly #held: Held | undefined;
   #codec: Codec<T>;
 
-  constructor(requester: Requester, resource: Resource, shape: Shape, encoding?: Encoding) {
+  constructor(requester: Requester, resource: Resource, shape: Shape, encoding?: Encoding, held?: Held) {
     this.#requester = requester;
     this.#resource = resource;
     this.#shape = shape;
-    this.#codec = createCodec<T>(resource as Resource<T>, shape, encoding);
+    this.#held = held;
+    this.#codec = createCodec<T>(resource, shape, encoding, held);
   }
 
   get encoding(): Encoding {
@@ -46,7 +49,7 @@ export class Reader<T extends KubeObject> {
   }
 
   useJson(): void {
-    if (this.encoding !== 'json') this.#codec = createCodec<T>(this.#resource as Resource<T>, this.#shape, 'json');
+    if (this.encoding !== 'json') this.#codec = createCodec<T>(this.#resource, this.#shape, 'json', this.#held);
   }
 
   /** One list request. `begin` is called for each attempt, and returns where that attempt's items go as they arrive. */

@@ -30,9 +30,13 @@ export class Carry {
     return this.#bytes[index];
   }
 
+  peek(): Buffer {
+    return this.#bytes.subarray(0, this.length);
+  }
+
   /** Empties the carry. The result is valid until the next `add`. */
   take(): Buffer {
-    const bytes = this.#bytes.subarray(0, this.length);
+    const bytes = this.peek();
     if (this.#bytes.length > KEPT_CAPACITY) this.#bytes = EMPTY;
     this.length = 0;
     return bytes;

@@ -12,6 +12,9 @@ export interface Shape {
   readonly managedFields?: boolean | undefined;
 }
 
+/** Looks up the version of an object that a cache holds, as this codec gave it. The namespace is '' if there is none. */
+export type Held = (namespace: string, name: string) => KubeObject | undefined;
+
 export type Encoding = 'protobuf' | 'json';
 
 export type WireEvent<T> =
@@ -49,5 +52,5 @@ export interface Codec<T extends KubeObject> {
   status(body: Buffer, contentType: string): Status | undefined;
 }
 
-/** The server sent data in a protobuf field that the table lacks. The reader must start over in JSON. */
+/** The server sent protobuf that the table does not account for, such as a newer field. The reader must start over in JSON. */
 export class UnknownFieldError extends DecodeError {}

@@ -1,10 +1,11 @@
 import type { ResourceDefinition } from '../../api/resource.ts';
 import { DecodeError } from '../../core/errors.ts';
-import { deepFreeze } from '../../core/freeze.ts';
 import type { Status } from '../errors.ts';
 import { Carry } from './carry.ts';
 import type { StreamDecoder, WireEvent } from './codec.ts';
+import type { Relatives } from './relatives.ts';
 import { project, type Selection } from './selection.ts';
+import { share } from './share.ts';
 import { eventOf, type Fields, isRecord, metadataOf, type PayloadReader, parseJson } from './wire.ts';
 
 const NEWLINE = 0x0a;
@@ -14,6 +15,7 @@ export function jsonShaper<T>(
   { apiVersion, kind }: ResourceDefinition & { readonly apiVersion: string },
   selection: Selection,
   managedFields: boolean,
+  relatives: Relatives,
 ): (parsed: unknown) => T {
   return (parsed) => {
     const metadata = metadataOf(parsed);
@@ -23,7 +25,14 @@ export function jsonShaper<T>(
       const { managedFields: _, ...rest } = metadata;
       object.metadata = rest;
     }
-    return deepFreeze(selection === true ? { apiVersion, kind, ...object } : project(object, selection)) as T;
+    // The items of a list of a built-in kind have no type.
+    const whole = (): Fields => ('kind' in object && 'apiVersion' in object ? object : { kind, apiVersion, ...object });
+    const text = (value: unknown): string => (typeof value === 'string' ? value : '');
+    const family = text(metadata.generateName);
+    const like = relatives.previous(text(metadata.namespace), text(metadata.name)) ?? relatives.sibling(family);
+    const shaped = share(selection === true ? whole() : project(object, selection), like);
+    relatives.remember(family, shaped as Fields);
+    return shaped as T;
   };
 }
 

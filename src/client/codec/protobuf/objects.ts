@@ -1,0 +1,76 @@
+import type { Resource } from '../../../api/resource.ts';
+import type { Status } from '../../errors.ts';
+import type { Relatives } from '../relatives.ts';
+import type { Selection } from '../selection.ts';
+import { type Fields, metadataOf } from '../wire.ts';
+
+import { Decoding } from './decoding.ts';
+import { optionalText } from './scalars.ts';
+import { covers, type Message, messageOf, withoutManagedFields, withType } from './schema.ts';
+import { KINDS } from './table.ts';
+
+/** The bytes of one message. */
+export interface Span {
+  readonly bytes: Buffer;
+  readonly start: number;
+  readonly end: number;
+}
+
+const METADATA_ONLY = 'meta.PartialObjectMetadata';
+
+/** The table's name for what the server will send, or undefined if the table cannot give what is selected. */
+export function messageNameOf(resource: Resource, selection: Selection, metadataOnly = false): string | undefined {
+  const name = metadataOnly ? METADATA_ONLY : KINDS[`${resource.apiVersion} ${resource.kind}`];
+  return name !== undefined && covers(name, selection) ? name : undefined;
+}
+
+/** Returns a function that decodes an object into the shape that was asked for. */
+export function protobufShaper<T>(
+  name: string,
+  { apiVersion, kind }: Resource,
+  selection: Selection,
+  managedFields: boolean,
+  relatives: Relatives,
+): (span: Span) => T {
+  const selected = withType(messageOf(name, selection), apiVersion, kind);
+  const message = managedFields ? selected : withoutManagedFields(selected);
+  return ({ bytes, start, end }) => {
+    const decoding = new Decoding(bytes, start);
+    // The metadata is every kind's first field, and these are its first three.
+    const metadataEnd = decoding.enter(1, end);
+    const objectName = optionalText(decoding, 1, metadataEnd, undefined);
+    const family = optionalText(decoding, 2, metadataEnd, undefined);
+    const previous = relatives.previous(optionalText(decoding, 3, metadataEnd, undefined), objectName);
+    const sibling = relatives.sibling(family);
+    decoding.at = start;
+    const object = decoding.object(message, end, previous ?? sibling, previous && sibling);
+    metadataOf(object);
+    relatives.remember(family, object);
+    return object as T;
+  };
+}
+
+/** Reads the named fields of a message and ignores all others, so that a newer server changes nothing. */
+function partReader(name: string, selection: Selection): (span: Span) => Fields {
+  let message: Message | undefined;
+  return ({ bytes, start, end }) => {
+    message ??= messageOf(name, selection);
+    return new Decoding(bytes, start).object(message, end);
+  };
+}
+
+function only(...names: string[]): Map<string, Selection> {
+  return new Map(names.map((name) => [name, true]));
+}
+
+export const readListMeta = partReader('meta.ListMeta', only('resourceVersion', 'continue', 'remainingItemCount'));
+
+export const readBookmark = partReader(METADATA_ONLY, only().set('metadata', only('resourceVersion', 'annotations')));
+
+export const readStatus: (span: Span) => Status = partReader(
+  'meta.Status',
+  only('status', 'message', 'reason', 'code').set(
+    'details',
+    only('name', 'group', 'kind', 'uid', 'retryAfterSeconds').set('causes', only('reason', 'message', 'field')),
+  ),
+);
