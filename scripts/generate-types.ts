@@ -3,6 +3,7 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { compile, type JSONSchema } from 'json-schema-to-typescript';
+import { startControlPlane } from 'kinform/testing';
 import { type GoField, GoSources, META } from './go-structs.ts';
 
 interface Schema {
@@ -58,10 +59,13 @@ const go = new GoSources(api, apimachinery);
 
 const schemas: Record<string, Schema> = {};
 const kinds: { id: string; definition: object }[] = [];
-//SERVER
-const get = async <T>(path: string): Promise<T> => JSON.parse(execFileSync('/tmp/k8s/bin/kubectl', ['--kubeconfig', '/tmp/codec/kc', 'get', '--raw', path], {maxBuffer: 1e8}).toString());
-await readServer(get);
-//END
+const plane = await startControlPlane();
+try {
+  const kube = await plane.connect();
+  await readServer((path) => kube.request({ path }));
+} finally {
+  await plane.stop();
+}
 
 const modules = new Map<string, Map<string, string>>();
 const wanted = new Set([...kinds.map(({ id }) => id), ...Object.keys(schemas).filter((id) => EXTRA.test(id))]);
@@ -157,7 +161,10 @@ function write(): void {
   rmSync('src/api/generated', { recursive: true, force: true });
   mkdirSync('src/api/generated');
   for (const [module, declarations] of modules) {
-    const body = [...declarations.keys()].sort().map((name) => declarations.get(name)).join('\n');
+    const body = [...declarations.keys()]
+      .sort()
+      .map((name) => declarations.get(name))
+      .join('\n');
     const stored = body.includes('StoredMeta') ? "import type { StoredMeta } from '../object.ts';\n" : '';
     writeFileSync(`src/api/generated/${fileOf(module)}`, `${HEADER}${stored}${importsFor(body, '.')}\n${body}`);
   }
