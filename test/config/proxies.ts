@@ -1,0 +1,63 @@
+import { once } from 'node:events';
+import http from 'node:http';
+import https from 'node:https';
+import net from 'node:net';
+import { onTestFinished } from 'vitest';
+import { plane } from './cluster.ts';
+
+/**
+ * A proxy on loopback that lasts for one test. It records where it is asked to go, and always goes to the
+ * control plane. With `login` (`user:password`) it turns away those who lack it.
+ */
+export async function startProxy(scheme, login?) {
+  const targets = [];
+  const sockets = new Set();
+  const track = (socket) => sockets.add(socket.on('error', () => {})) && socket;
+  const tunnel = (client, target) => {
+    targets.push(target);
+    client.pipe(track(net.connect(Number(new URL(plane.url).port), '127.0.0.1'))).pipe(client);
+  };
+  const server = scheme === 'socks5' ? socksServer(login, tunnel) : await connectServer(scheme, login, tunnel);
+  await once(server.on('connection', track).listen(0, '127.0.0.1'), 'listening');
+  const cut = () => {
+    for (const socket of sockets) socket.destroy();
+  };
+  onTestFinished(() => {
+    server.close();
+    cut();
+  });
+  const url = (credentials = '') => `${scheme}://${credentials && `${credentials}@`}127.0.0.1:${server.address().port}`;
+  return { url, targets, cut };
+}
+
+async function connectServer(scheme, login, tunnel) {
+  const server = scheme === 'https' ? https.createServer(await plane.servingCertificate()) : http.createServer();
+  return server.on('connect', ({ url, headers }, client) => {
+    client.on('error', () => {});
+    if (login && headers['proxy-authorization'] !== `Basic ${btoa(login)}`) {
+      client.end('HTTP/1.1 407 Proxy Authentication Required\r\n\r\n');
+      return;
+    }
+    client.write('HTTP/1.1 200 OK\r\n\r\n');
+    tunnel(client, url);
+  });
+}
+
+/** RFC 1928 and 1929, for clients that write each message whole. */
+function socksServer(login, tunnel) {
+  return net.createServer(async (client) => {
+    const next = () => new Promise((resolve) => client.once('data', resolve));
+    await next();
+    client.write(Buffer.of(5, login ? 2 : 0));
+    if (login) {
+      const given = await next();
+      const right = `${given.subarray(2, 2 + given[1])}:${given.subarray(3 + given[1])}` === login;
+      client.write(Buffer.of(1, right ? 0 : 1));
+      if (!right) return;
+    }
+    const request = await next();
+    const host = request[3] === 1 ? request.subarray(4, 8).join('.') : request.subarray(5, -2);
+    client.write(Buffer.of(5, 0, 0, 1, 0, 0, 0, 0, 0, 0));
+    tunnel(client, `${host}:${request.readUInt16BE(request.length - 2)}`);
+  });
+}
