@@ -6,6 +6,7 @@ import { DecodeError } from '../core/errors.ts';
 import type { Endpoint } from './access.ts';
 import type { Authority } from './authority.ts';
 import type { Binaries } from './binaries/inspect.ts';
+import { type CrdSource, installCrds } from './crds.ts';
 import { Etcd } from './etcd.ts';
 import { apiServerFlags, controllerManagerFlags } from './flags.ts';
 import { Kubelet, registerNodes } from './kubelet/kubelet.ts';
@@ -44,17 +45,18 @@ export class Cluster {
   async boot(signal: AbortSignal): Promise<void> {
     await this.#writeKeys();
     await this.#startEtcd(signal);
-    await this.startApiServer(signal);
+    await this.startApiServer(signal, this.#parts.options.crds);
     if (this.#kubeletOptions) await registerNodes(this.#parts.admin, this.#kubeletOptions, signal);
   }
 
   /** The controllers stop and start with the API server, so that no test waits out their backoff or their stale caches. */
-  async startApiServer(signal: AbortSignal): Promise<void> {
+  async startApiServer(signal: AbortSignal, crds: readonly CrdSource[] = []): Promise<void> {
     if (this.#running.length > 0) return;
     const { options, binaries, port, admin, endpoint } = this.#parts;
     const flags = apiServerFlags(options, binaries, port, this.etcd.url);
     try {
       await this.#run(binaries.apiServer, flags, (signal) => isServing(admin, signal), signal);
+      await Promise.all(crds.map((source) => installCrds(admin, source, signal)));
       if (options.controllerManager && binaries.controllerManager) {
         const flags = controllerManagerFlags(endpoint.kubeconfig);
         await this.#run(binaries.controllerManager, flags, (signal) => hasAggregatedRoles(admin, signal), signal);

@@ -25,7 +25,10 @@ export interface Snapshot {
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
   checkOptions(options);
   options.signal?.throwIfAborted();
-  const binaries = await findBinaries(options);
+  const binaries = options.binaries ?? (await findBinaries(options));
+  if (options.controllerManager && !binaries.controllerManager) {
+    throw new ControlPlaneError('cannot find kube-controller-manager; put it on PATH, or install micromamba or conda');
+  }
   for (let attempt = 1; ; attempt++) {
     try {
       return await launch(options, binaries);
@@ -37,13 +40,14 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   }
 }
 
-function checkOptions({ kubelet, apiServerArgs = [] }: ControlPlaneOptions): void {
+function checkOptions({ kubelet, apiServerArgs = [], crds = [] }: ControlPlaneOptions): void {
   const { nodes = 0, startMs = 0, stopMs = 0 } = (typeof kubelet === 'object' && kubelet) || {};
   if (!Number.isInteger(nodes) || nodes < 0 || nodes > MAX_NODES) {
     throw new UsageError(`the number of nodes must be a whole number from 0 to ${MAX_NODES}, not ${nodes}`);
   }
   checkDuration('kubelet.startMs', startMs);
   checkDuration('kubelet.stopMs', stopMs);
+  if (!Array.isArray(crds)) throw new UsageError('crds must be a list of CRDs or files');
   if (!Array.isArray(apiServerArgs)) throw new UsageError('apiServerArgs must be a list, such as ["--v=2"]');
 }
 

@@ -1,4 +1,6 @@
 import type { BinaryOptions } from './binaries/find.ts';
+import type { Binaries } from './binaries/inspect.ts';
+import type { CrdSource } from './crds.ts';
 
 export interface KubeletOptions {
   /** How many nodes to register, named `node-1` and so on. Default: 3. */
@@ -10,8 +12,14 @@ export interface KubeletOptions {
 }
 
 export interface ControlPlaneOptions extends BinaryOptions {
+  /** Run kube-controller-manager, for Deployments, StatefulSets, garbage collection and the deletion of namespaces. */
+  readonly controllerManager?: boolean | undefined;
+  /** The programs to run. Default: what `findBinaries` gives for these options. */
+  readonly binaries?: Binaries | undefined;
   /** Run a stand-in that binds pods, marks them Ready and finishes their deletion. No container runs. */
   readonly kubelet?: boolean | KubeletOptions | undefined;
+  /** Installed before the controller manager starts, whose garbage collector takes up to 30 s to notice a later CRD. */
+  readonly crds?: readonly CrdSource[] | undefined;
   /** The API server's watch cache. Default: on, unless `streamingLists` needs it off with this etcd. */
   readonly watchCache?: boolean | undefined;
   /** The `WatchList` feature gate. Default: the server's own, but off where the watch cache and this etcd cannot serve it. */

@@ -71,9 +71,13 @@ export class Workspace {
     return child;
   }
 
+  killAll(): void {
+    for (const child of this.#children.keys()) child.kill('SIGKILL');
+  }
+
   async close(): Promise<void> {
     this.#closed = true;
-    for (const child of this.#children.keys()) child.kill('SIGKILL');
+    this.killAll();
     await Promise.all(this.#children.values());
     await rm(this.dir, REMOVAL);
     this.#reaper.kill('SIGKILL');
@@ -84,7 +88,7 @@ export class Workspace {
 
   /** What can be done without waiting, as the process exits. */
   abandon(): void {
-    for (const child of this.#children.keys()) child.kill('SIGKILL');
+    this.killAll();
     rmSync(this.dir, REMOVAL);
     this.#reaper.kill('SIGKILL');
   }
