@@ -1,0 +1,50 @@
+import { readFile } from 'node:fs/promises';
+import { Deployment, Event, Lease, Pod } from 'kinform';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { freshNamespace, sharedPlane, uniqueName } from '../../test/support/plane.ts';
+import { spawnTs } from '../../test/support/process.ts';
+import { App } from './operator.ts';
+
+const here = (name) => new URL(name, import.meta.url);
+
+test('the operator runs an App from creation to garbage collection, with only its own Role', async () => {
+  const plane = await sharedPlane();
+  await plane.installCrd(here('crd.yaml'));
+  const kube = await plane.connect();
+  const namespace = await freshNamespace(kube);
+  const user = await plane.addUser(uniqueName('operator'), { namespace });
+  await user.grant(parse(await readFile(here('rbac.yaml'), 'utf8')).rules);
+  const operator = spawnTs(here('main.ts'), [], { kubeconfig: user.kubeconfig });
+  const key = `${namespace}/web`;
+  const status = async () => (await kube.get(App, key)).status;
+  const all = async (resource) => (await kube.list(resource, { namespace })).items;
+  const ready = (generation, availableReplicas) => ({
+    observedGeneration: generation,
+    availableReplicas,
+    conditions: [{ type: 'Ready', status: 'True', observedGeneration: generation }],
+  });
+
+  const app = await kube.create(App, { metadata: { namespace, name: 'web' }, spec: { image: 'web:1', replicas: 2 } });
+  await operator.waitFor(`listed ${key}`);
+  await expect.poll(status).toMatchObject(ready(1, 2));
+  const first = await kube.get(Deployment, key);
+  expect(first.metadata.ownerReferences).toMatchObject([{ uid: app.metadata.uid, controller: true }]);
+  await expect.poll(async () => (await all(Event)).map(({ message }) => message)).toContain('2 replicas run web:1');
+
+  await kube.patch(App, key, { spec: { replicas: 1 } });
+  await expect.poll(status).toMatchObject(ready(2, 1));
+
+  await kube.delete(Deployment, key);
+  await expect
+    .poll(async () => (await all(Deployment)).map(({ metadata }) => metadata.uid === first.metadata.uid))
+    .toEqual([false]);
+
+  await kube.delete(App, key);
+  await operator.waitFor(`unlisted ${key}`);
+  // The operator may not delete anything, so this is the garbage collector's work.
+  await expect.poll(() => Promise.all([App, Deployment, Pod].map(all)), { timeout: 90_000 }).toEqual([[], [], []]);
+
+  expect(await operator.kill('SIGTERM')).toMatchObject({ code: 0, stderr: '' });
+  expect((await kube.get(Lease, `${namespace}/app-operator`)).spec.holderIdentity).toBe('');
+});
