@@ -10,7 +10,6 @@ const here = (name) => new URL(name, import.meta.url);
 
 test('the operator runs an App from creation to garbage collection, with only its own Role', async () => {
   const plane = await sharedPlane();
-  await plane.installCrd(here('crd.yaml'));
   const kube = await plane.connect();
   const namespace = await freshNamespace(kube);
   const user = await plane.addUser(uniqueName('operator'), { namespace });
@@ -43,7 +42,7 @@ test('the operator runs an App from creation to garbage collection, with only it
   await kube.delete(App, key);
   await operator.waitFor(`unlisted ${key}`);
   // The operator may not delete anything, so this is the garbage collector's work.
-  await expect.poll(() => Promise.all([App, Deployment, Pod].map(all)), { timeout: 90_000 }).toEqual([[], [], []]);
+  await expect.poll(() => Promise.all([App, Deployment, Pod].map(all))).toEqual([[], [], []]);
 
   expect(await operator.kill('SIGTERM')).toMatchObject({ code: 0, stderr: '' });
   expect((await kube.get(Lease, `${namespace}/app-operator`)).spec.holderIdentity).toBe('');
