@@ -13,7 +13,7 @@ const LANDING_MS = 65_000;
 export interface AcquireOptions<T> {
   readonly owner: string;
   readonly ttlMs: number | undefined;
-  /** Look before writing: under contention a read is the cheaper way to lose. */
+  /** Look before writing. */
   readonly readFirst: boolean;
   /** Ends the attempt even while its outcome is unknown. */
   readonly signal: AbortSignal;

@@ -8,7 +8,7 @@ import { isOutage, persist } from './failures.ts';
 import type { Target } from './guarded-patch.ts';
 import type { Hold } from './hold.ts';
 import type { Members } from './members.ts';
-import { CONTENDED_MS, parallelism, STALL_MS } from './pace.ts';
+import { Pace, STALL_MS } from './pace.ts';
 import { giveBack } from './release.ts';
 
 interface Waiter<T extends KubeObject> {
@@ -32,10 +32,10 @@ export class Dispatcher<T extends KubeObject> {
   /** The waiters that no consistent read has yet found the pool empty for. */
   readonly #unchecked = new Set<Waiter<T>>();
   readonly #attempts = new Map<Promise<void>, string>();
+  readonly #pace = new Pace();
   readonly #writes = new AbortController();
   #read: AbortController | undefined;
   #active = 0;
-  #lostAt = -Infinity;
   #woken = false;
 
   constructor(target: Target<T>, members: Members<T>, ttlMs: number | undefined, grant: (grant: Grant<T>) => Hold<T>) {
@@ -98,12 +98,11 @@ export class Dispatcher<T extends KubeObject> {
 
   #serve(): void {
     const { stock } = this.#members;
-    const contended = this.#target.kube.clock.monotonic() - this.#lostAt < CONTENDED_MS;
     for (const waiter of this.#line) {
       if (waiter.busy) continue;
-      if (this.#active >= parallelism(stock.available, contended)) break;
+      if (this.#active >= this.#pace.parallelism(stock.available)) break;
       const object = stock.reserve() as T;
-      const attempt: Promise<void> = this.#attempt(waiter, object, contended).finally(() => {
+      const attempt: Promise<void> = this.#attempt(waiter, object).finally(() => {
         this.#attempts.delete(attempt);
         this.wake();
       });
@@ -116,8 +115,7 @@ export class Dispatcher<T extends KubeObject> {
   }
 
   /** Never rejects. */
-  async #attempt(waiter: Waiter<T>, seen: T, readFirst: boolean): Promise<void> {
-    const { clock } = this.#target.kube;
+  async #attempt(waiter: Waiter<T>, seen: T): Promise<void> {
     const members = this.#members;
     const { signal } = this.#writes;
     const wanted = (): boolean => this.#line.has(waiter);
@@ -127,7 +125,7 @@ export class Dispatcher<T extends KubeObject> {
       const result = await acquire(this.#target, seen, {
         owner: waiter.owner,
         ttlMs: this.#ttlMs,
-        readFirst,
+        readFirst: this.#pace.readFirst,
         signal,
         wanted,
         claimable: (object) => members.stillClaimable(seen, object),
@@ -137,10 +135,8 @@ export class Dispatcher<T extends KubeObject> {
       });
       this.lastFailure = undefined;
       members.learn(seen, result.object);
-      if (!result.won) {
-        if (wanted()) this.#lostAt = clock.monotonic();
-        return;
-      }
+      if (wanted()) this.#pace.record(result.won);
+      if (!result.won) return;
       const hold = wanted() ? this.#grant(result) : undefined;
       if (hold && !hold.signal.aborted) waiter.resolve(hold);
       else members.learn(seen, (await giveBack(this.#target, result.object, signal)).object);

@@ -1,12 +1,30 @@
-/** After a lost race, other processes are taken to be at work for this long. */
-export const CONTENDED_MS = 5000;
 /** An attempt that takes longer stops holding up those behind it. */
-export const STALL_MS = 1000;
+export const STALL_MS = 3000;
+
+const MAX_PARALLEL = 16;
+/** After this many wins in a row, other processes are taken to have left. */
+const CALM_AFTER = 8;
 
 /**
- * How many attempts one process may have under way. Picks are random, so they collide about as often as all
- * processes' attempts are a share of the free objects. The last few go one at a time, and so strictly in turn.
+ * How hard one process presses. Picks are random, so they collide about as often as all processes' attempts are a
+ * share of the free objects. Nobody knows how many processes there are, so each widens with wins and starts over on a loss.
  */
-export function parallelism(free: number, contended: boolean): number {
-  return Math.min(16, Math.ceil(free / (contended ? 16 : 4)));
+export class Pace {
+  #wins = 0;
+  #hasLost = false;
+
+  /** Under contention a read is the cheaper way to lose. */
+  get readFirst(): boolean {
+    return this.#hasLost && this.#wins < CALM_AFTER;
+  }
+
+  /** How many attempts may be under way. The last few objects go one at a time, and so strictly in turn. */
+  parallelism(free: number): number {
+    return Math.min(MAX_PARALLEL, Math.ceil(free / 4), 1 + Math.floor(this.#wins / 2));
+  }
+
+  record(won: boolean): void {
+    this.#wins = won ? this.#wins + 1 : 0;
+    this.#hasLost ||= !won;
+  }
 }
