@@ -37,16 +37,17 @@ export async function grant(
   const name = `kinform-${crypto.randomUUID()}`;
   const metadata = { name, namespace };
   const [roles, bindings] = namespace ? [Role, RoleBinding] : [ClusterRole, ClusterRoleBinding];
-  // A right that only this role gives shows when the authorizer has seen the role, whatever its other rules are.
+  // The binding also names a witness who has no other rights, and the role gives a right that any role can give.
+  // So one question shows whether the authorizer has seen both, whatever the rules are and the user already has.
   const marker = { apiGroups: ['kinform.test'], resources: [name], verbs: ['use'] };
   const resourceAttributes = { group: 'kinform.test', resource: name, verb: 'use', namespace };
   const inForce = async (signal: AbortSignal): Promise<boolean> => {
-    const review = { metadata: {}, spec: { user, resourceAttributes } };
+    const review = { metadata: {}, spec: { user: name, resourceAttributes } };
     return (await admin.create(SubjectAccessReview, review, { signal })).status?.allowed === true;
   };
   await admin.create(roles as typeof Role, { metadata, rules: [...rules, marker] }, { signal });
   const roleRef = { apiGroup: RBAC, kind: roles.kind, name };
-  const subjects = [{ apiGroup: RBAC, kind: 'User', name: user }];
+  const subjects = [user, name].map((name) => ({ apiGroup: RBAC, kind: 'User', name }));
   await admin.create(bindings as typeof RoleBinding, { metadata, roleRef, subjects }, { signal });
   await until(`the rights of ${JSON.stringify(user)}`, () => inForce(signal), signal);
   return async () => {
