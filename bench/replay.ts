@@ -1,0 +1,99 @@
+// A stand-in API server, for more pods and faster changes than a real one on the same machine can give.
+import { EventEmitter, once } from 'node:events';
+import { createSecureServer, type Http2ServerRequest, type Http2ServerResponse } from 'node:http2';
+import type { AddressInfo } from 'node:net';
+import { json } from 'node:stream/consumers';
+import type { PodProtector } from '../src/protect/index.ts';
+import { Access } from '../src/testing/access.ts';
+import { LOOPBACK } from '../src/testing/ports.ts';
+import type { Lab } from './lab.ts';
+import { ReplayedPods, type Updates } from './replay-pods.ts';
+import { PROTOBUF } from './stencil.ts';
+
+export interface Scene {
+  readonly pods: number;
+  readonly replicas: number;
+  readonly protectors?: readonly PodProtector[];
+}
+
+export interface Replay {
+  readonly kubeconfig: string;
+  /** Sends changes on the pod watch. `ahead` encodes them all first, so that the server's work is only to send. */
+  play(updates: Updates, ahead?: boolean): Promise<void>;
+}
+
+interface Watch {
+  readonly response: Http2ServerResponse;
+  readonly encoding: 'json' | 'protobuf';
+}
+
+export async function withReplay<T>(lab: Lab, scene: Scene, work: (replay: Replay) => Promise<T>): Promise<T> {
+  const pods = new ReplayedPods(lab.specimen, scene.pods, scene.replicas);
+  const protectors = protectorHandler(scene.protectors ?? []);
+  const watches = new EventEmitter();
+  let watch: Watch | undefined;
+
+  async function handle(request: Http2ServerRequest, response: Http2ServerResponse): Promise<void> {
+    const { pathname, searchParams: query } = new URL(request.url, 'https://replay');
+    const encoding = request.headers.accept?.startsWith(PROTOBUF) ? 'protobuf' : 'json';
+    // As the real server of the other rows does.
+    if (query.has('sendInitialEvents')) return void response.writeHead(422).end();
+    response.writeHead(200, { 'content-type': encoding === 'json' ? 'application/json' : PROTOBUF });
+    if (pathname.includes('podprotectors')) return protectors(request, query.has('watch'), response);
+    if (query.has('watch')) {
+      response.write('');
+      watch = { response, encoding };
+      watches.emit('open');
+    } else {
+      await send(response, pods.list(encoding, query.has('limit') ? Number(query.get('limit')) : undefined));
+      response.end();
+    }
+  }
+
+  async function play(updates: Updates, ahead = false): Promise<void> {
+    if (!watch) await once(watches, 'open');
+    const { response, encoding } = watch as Watch;
+    const events = pods.events(encoding, updates);
+    await send(response, ahead ? [...events] : events);
+  }
+
+  const { cert, key } = lab.serving;
+  const server = createSecureServer({ cert, key, allowHTTP1: true }, handle).listen(0, LOOPBACK);
+  await once(server, 'listening');
+  try {
+    const url = `https://${LOOPBACK}:${(server.address() as AddressInfo).port}`;
+    const { kubeconfig } = await new Access(lab.workspace.dir, lab.plane.ca).endpoint(url, {
+      name: 'bench',
+      cert,
+      key,
+    });
+    return await work({ kubeconfig, play });
+  } finally {
+    server.close();
+  }
+}
+
+async function send(response: Http2ServerResponse, chunks: Iterable<Buffer>): Promise<void> {
+  for (const chunk of chunks) if (!response.write(chunk)) await once(response, 'drain');
+}
+
+/** Lists and watches protectors, and stores whatever is written to them. */
+function protectorHandler(
+  items: readonly PodProtector[],
+): (request: Http2ServerRequest, isWatch: boolean, response: Http2ServerResponse) => Promise<void> {
+  let version = 1;
+  let watch: Http2ServerResponse | undefined;
+  return async (request, isWatch, response) => {
+    if (request.method === 'PUT') {
+      const sent = (await json(request)) as PodProtector;
+      const object = { ...sent, metadata: { ...sent.metadata, resourceVersion: `${++version}` } };
+      watch?.write(`${JSON.stringify({ type: 'MODIFIED', object })}\n`);
+      response.end(JSON.stringify(object));
+    } else if (isWatch) {
+      watch = response;
+      response.write('');
+    } else {
+      response.end(JSON.stringify({ metadata: { resourceVersion: '1' }, items }));
+    }
+  };
+}

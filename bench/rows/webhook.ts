@@ -1,0 +1,136 @@
+import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import {
+  ApiError,
+  type Kube,
+  Namespace,
+  Pod,
+  PodDisruptionBudget,
+  ValidatingWebhookConfiguration,
+} from '../../src/index.ts';
+import { PodProtector } from '../../src/protect/index.ts';
+import { LOOPBACK } from '../../src/testing/ports.ts';
+import { until } from '../../src/testing/until.ts';
+import { type Figure, medians } from '../figures.ts';
+import { type Lab, NEVER, seedPods } from '../lab.ts';
+import { appOf, namespaceOf } from '../stencil.ts';
+import { type Subject, withSubject } from '../subject.ts';
+import type { ProtectCommands } from '../subjects/protect.ts';
+import { ROOT } from '../tools.ts';
+
+const BURST = 500;
+/** One more than the burst stays, so that each guard has a minimum to keep. */
+const REPLICAS = BURST + 1;
+const RETRY_MS = 100;
+
+const selectorOf = (workload: number): { matchLabels: { app: string } } => ({ matchLabels: { app: appOf(workload) } });
+
+/** Asks for every removal at once, and asks again for one that was turned away, until all are through. */
+async function burst(kube: Kube, workload: number, remove: (pod: Pod) => Promise<unknown>): Promise<number> {
+  const { items } = await kube.list(Pod, { namespace: namespaceOf(workload) });
+  const began = performance.now();
+  const insist = async (pod: Pod): Promise<unknown> => {
+    for (;;) {
+      try {
+        return await remove(pod);
+      } catch (error) {
+        const passing = error instanceof ApiError && [409, 429, 500, 504].includes(error.code);
+        if (!passing || performance.now() - began > 120_000) throw error;
+        await setTimeout(RETRY_MS);
+      }
+    }
+  };
+  await Promise.all(items.slice(0, BURST).map(insist));
+  const ms = performance.now() - began;
+  const left = (await kube.list(Pod, { namespace: namespaceOf(workload) })).items.filter(
+    (pod) => !pod.metadata.deletionTimestamp,
+  );
+  if (left.length !== REPLICAS - BURST) throw new Error(`${left.length} pods are left after the burst`);
+  return ms;
+}
+
+/** The budget's status is written here, as the disruption controller would, so that no controller competes for it. */
+async function evictions(kube: Kube, workload: number): Promise<{ ms: number }> {
+  const metadata = { namespace: namespaceOf(workload), name: 'budget' };
+  const budget = await kube.create(PodDisruptionBudget, {
+    metadata,
+    spec: { minAvailable: 1, selector: selectorOf(workload) },
+  });
+  const status = {
+    observedGeneration: 1,
+    disruptionsAllowed: BURST,
+    currentHealthy: REPLICAS,
+    desiredHealthy: 1,
+    expectedPods: REPLICAS,
+  };
+  await kube.patch(PodDisruptionBudget, budget, { status }, { subresource: 'status' });
+  return { ms: await burst(kube, workload, (pod) => kube.evict(pod, { retry: false })) };
+}
+
+async function deletions(
+  kube: Kube,
+  workload: number,
+  subject: Subject<ProtectCommands>,
+): Promise<{ ms: number; writes: number }> {
+  const before = await subject.call('statusWrites');
+  const ms = await burst(kube, workload, (pod) => kube.delete(Pod, pod, { retry: false }));
+  const writes = (await subject.call('statusWrites')) - before;
+  if (writes === 0) throw new Error('the webhook reserved nothing');
+  return { ms, writes };
+}
+
+async function register(lab: Lab, kube: Kube, port: number | undefined): Promise<void> {
+  await kube.create(ValidatingWebhookConfiguration, {
+    metadata: { name: 'bench' },
+    webhooks: [
+      {
+        name: 'bench.example.com',
+        clientConfig: { url: `https://${LOOPBACK}:${port}/default`, caBundle: btoa(lab.plane.ca) },
+        rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['DELETE'], resources: ['pods'] }],
+        admissionReviewVersions: ['v1'],
+        sideEffects: 'NoneOnDryRun',
+      },
+    ],
+  });
+  // The server takes up a new webhook within moments, and says nothing when it has.
+  await setTimeout(1000);
+}
+
+/** Even workloads have a protector, and odd ones a budget. Each run has its own pair. */
+export async function webhook(lab: Lab): Promise<Figure[]> {
+  const { plane, serving } = lab;
+  const runs = Math.min(lab.runs, 3);
+  const kube = await plane.connect({ rateLimit: { qps: 10_000, burst: 10_000 } });
+  await plane.installCrd(join(ROOT, 'chart/crds/podprotectors.yaml'));
+  await seedPods(lab, 2 * runs * REPLICAS, REPLICAS);
+  for (let workload = 0; workload < 2 * runs; workload++) {
+    const metadata = { namespace: namespaceOf(workload), name: 'protector' };
+    await kube.create(Namespace, { metadata: { name: metadata.namespace } });
+    const spec = { minAvailable: 1, minReadySeconds: 0, selector: selectorOf(workload) };
+    if (workload % 2 === 0) await kube.create(PodProtector, { metadata, spec });
+  }
+  return withSubject<ProtectCommands, Figure[]>(lab, 'protect', async (subject) => {
+    await subject.call('aggregate', plane.kubeconfig, runs);
+    await until('the counts', async () => (await kube.list(PodProtector)).items.every(({ status }) => status), NEVER);
+    await register(
+      lab,
+      kube,
+      await subject.call('admit', plane.kubeconfig, { certFile: serving.certFile, keyFile: serving.keyFile }),
+    );
+    let workload = 0;
+    const { ours, budget } = await medians(runs, {
+      ours: () => deletions(kube, workload++, subject),
+      budget: () => evictions(kube, workload++),
+    });
+    const peer = { name: 'evictions under a budget', value: budget.ms };
+    return [
+      {
+        name: 'Webhook: status writes for 500 deletions',
+        unit: 'count',
+        ours: ours.writes,
+        target: { atMost: BURST / 10 },
+      },
+      { name: 'Webhook: time for 500 deletions', unit: 'ms', ours: ours.ms, peer, target: { atMost: 1 } },
+    ];
+  });
+}

@@ -1,0 +1,135 @@
+// Makes any number of pods from one that a real server has encoded, by writing over its blanks.
+import { createHash } from 'node:crypto';
+import { Namespace, Pod } from '../src/index.ts';
+import type { ControlPlane } from '../src/testing/index.ts';
+import { fetchBytes } from './http.ts';
+import { BLANKS, POD, POD_STATUS } from './pod-shape.ts';
+import { replaced, unwrapped, varint } from './protobuf.ts';
+
+export const PROTOBUF = 'application/vnd.kubernetes.protobuf';
+export const FIRST_VERSION = 100_000_000;
+const NAMESPACES = 20;
+const NODES = 400;
+const EPOCH = Date.parse('2026-01-01T00:00:00Z') / 1000;
+const VERSION_BLANK = '987654321';
+
+/** One pod, as the server writes it in each encoding. */
+export interface Specimen {
+  readonly json: Buffer;
+  readonly protobuf: Buffer;
+  readonly uid: string;
+  readonly created: string;
+}
+
+/** One state of one pod. */
+export interface PodState {
+  readonly workload: number;
+  /** No two pods have the same. */
+  readonly id: number;
+  /** Each restart gives a new container ID and a new time of readiness. */
+  readonly restarts: number;
+  readonly version: number;
+}
+
+export async function takeSpecimen(plane: ControlPlane): Promise<Specimen> {
+  const kube = await plane.connect();
+  await kube.create(Namespace, { metadata: { name: BLANKS.team } });
+  await kube.create(Pod, POD, { fieldManager: 'kube-controller-manager' });
+  const ref = { namespace: BLANKS.team, name: POD.metadata.name as string };
+  const pod = await kube.patch(Pod, ref, { status: POD_STATUS }, { subresource: 'status', fieldManager: 'kubelet' });
+  const bytes = await fetchBytes(plane, `${plane.url}/api/v1/namespaces/${ref.namespace}/pods/${ref.name}`, PROTOBUF);
+  await kube.delete(Pod, ref, { gracePeriodSeconds: 0 });
+  return {
+    json: Buffer.from(JSON.stringify({ ...pod, metadata: { ...pod.metadata, resourceVersion: VERSION_BLANK } })),
+    protobuf: replaced(unwrapped(bytes), [1, 6], VERSION_BLANK),
+    uid: pod.metadata.uid,
+    created: pod.metadata.creationTimestamp as string,
+  };
+}
+
+const NOISE = createHash('shake256', { outputLength: 2 ** 21 })
+  .update('kinform')
+  .digest('hex');
+
+/** Repeatable random hex digits. Different seeds under two million give different text. */
+function noise(seed: number, salt: number, width: number): string {
+  const at = (seed * 7919 + salt * 104_729) % (NOISE.length - 65);
+  return NOISE.slice(at, at + width);
+}
+
+const hex = (value: number, width: number): string => value.toString(16).padStart(width, '0');
+const digits = (value: number, width: number): string => `${value}`.padStart(width, '0');
+const octet = (value: number): number => 100 + (Math.floor(value) % 150);
+const nodeOf = (id: number): number => (id * 37) % NODES;
+
+export const namespaceOf = (workload: number): string => `team-${digits(workload % NAMESPACES, 2)}`;
+export const appOf = (workload: number): string => `svc-${hex(workload, 6)}`;
+export const nameOf = ({ workload, id }: PodState): string =>
+  `${appOf(workload)}-${noise(workload, 0, 10)}-${hex(id, 7)}`;
+
+type Filler = readonly [blank: string, fill: (pod: PodState) => string | number];
+
+/** A number is a time in seconds. */
+function fillersOf({ uid, created }: Specimen): Filler[] {
+  const { templateHash, checksum, owner, digest, settingNames, settingValues } = BLANKS;
+  const ofWorkload = [templateHash, checksum, owner, digest, ...settingNames, ...settingValues];
+  const ofPod = [uid, BLANKS.volume, BLANKS.proxyContainer];
+  return [
+    ...ofWorkload.map((blank, salt): Filler => [blank, ({ workload }) => noise(workload, salt, blank.length)]),
+    ...ofPod.map((blank, salt): Filler => [blank, ({ id }) => noise(id, 30 + salt, blank.length)]),
+    [BLANKS.team, ({ workload }) => namespaceOf(workload)],
+    [BLANKS.app, ({ workload }) => hex(workload, 6)],
+    [BLANKS.suffix, ({ id }) => hex(id, 7)],
+    [BLANKS.node, ({ id }) => `node-${digits(nodeOf(id), 3)}`],
+    [BLANKS.hostIP, ({ id }) => `10.0.${octet(nodeOf(id) / 150)}.${octet(nodeOf(id))}`],
+    [BLANKS.podIP, ({ id }) => `10.${octet(id / 22_500)}.${octet(id / 150)}.${octet(id)}`],
+    [BLANKS.appContainer, ({ id, restarts }) => noise(id, 40 + restarts, 64)],
+    [created, ({ id }) => EPOCH + id * 10],
+    [BLANKS.scheduled, ({ id }) => EPOCH + id * 10],
+    [BLANKS.started, ({ id }) => EPOCH + id * 10 + 2],
+    [BLANKS.ready, ({ id, restarts }) => EPOCH + id * 10 + 7 + restarts * 60],
+    [VERSION_BLANK, ({ version }) => `${version}`],
+  ];
+}
+
+/** Bytes that hold the specimen, and where its blanks are. */
+export class Stencil {
+  readonly #bytes: Buffer;
+  readonly #binary: boolean;
+  readonly #blanks: { readonly places: number[]; readonly fill: Filler[1] }[];
+
+  constructor(specimen: Specimen, bytes: Buffer, encoding: 'json' | 'protobuf') {
+    this.#bytes = bytes;
+    this.#binary = encoding === 'protobuf';
+    this.#blanks = fillersOf(specimen).map(([blank, fill]) => {
+      const needle = this.#binary && blank.endsWith('Z') ? varint(Date.parse(blank) / 1000) : blank;
+      const places: number[] = [];
+      for (let at = bytes.indexOf(needle); at >= 0; at = bytes.indexOf(needle, at + needle.length)) places.push(at);
+      if (places.length === 0) throw new Error(`the specimen has no ${blank}`);
+      return { places, fill };
+    });
+  }
+
+  get length(): number {
+    return this.#bytes.length;
+  }
+
+  /** Writes one pod, and returns where it ends. */
+  write(pod: PodState, target: Buffer, start: number): number {
+    target.set(this.#bytes, start);
+    for (const { places, fill } of this.#blanks) {
+      const value = fill(pod);
+      const text = typeof value === 'string' ? value : this.#time(value);
+      for (const place of places) {
+        for (let index = 0; index < text.length; index++) target[start + place + index] = text.charCodeAt(index);
+      }
+    }
+    return start + this.length;
+  }
+
+  #time(seconds: number): string {
+    if (!this.#binary) return `${new Date(seconds * 1000).toISOString().slice(0, 19)}Z`;
+    const group = (shift: number): number => ((seconds >>> shift) & 0x7f) | 0x80;
+    return String.fromCharCode(group(0), group(7), group(14), group(21), seconds >>> 28);
+  }
+}

@@ -1,0 +1,49 @@
+import { connect } from '../../src/index.ts';
+import { Aggregator, Webhook } from '../../src/protect/index.ts';
+import { EventMeter, type Timing } from './meters.ts';
+import { serve } from './serve.ts';
+
+const reconciles = new EventMeter();
+const podEvents = new EventMeter();
+let matchingMs = 0;
+let statusWrites = 0;
+
+const commands = {
+  /** Resolves once each protector has been reconciled. The client's rate limit would only make that take longer. */
+  async aggregate(kubeconfig: string, protectors: number): Promise<void> {
+    const aggregator = new Aggregator({
+      core: await connect({ kubeconfig, rateLimit: { qps: 10_000, burst: 10_000 } }),
+      observer: {
+        onReconcile: ({ error }) => error || reconciles.count(),
+        onPodEvent({ durationMs }) {
+          matchingMs += durationMs;
+          podEvents.count();
+        },
+      },
+    });
+    await Promise.race([reconciles.expect(protectors), aggregator.run()]);
+  },
+
+  async podEvents(count: number): Promise<Timing & { readonly matchingMs: number }> {
+    matchingMs = 0;
+    return { ...(await podEvents.expect(count)), matchingMs };
+  },
+
+  ping(): void {},
+
+  /** Resolves with the port. */
+  async admit(kubeconfig: string, files: { certFile: string; keyFile: string }): Promise<number | undefined> {
+    const core = await connect({ kubeconfig });
+    core.onRequest(({ method }) => method !== 'GET' && statusWrites++);
+    const webhook = new Webhook({ core, https: { ...files, host: '127.0.0.1', port: 0 } });
+    await webhook.start();
+    return webhook.ports.https;
+  },
+
+  /** The webhook's writes so far, those that lost a conflict included. */
+  statusWrites: (): number => statusWrites,
+};
+
+export type ProtectCommands = typeof commands;
+
+serve(commands);
