@@ -2,11 +2,12 @@ import { exitCodeOf } from '../../src/cli/exit.ts';
 import { interruptSignal } from '../../src/cli/interrupt.ts';
 import { startSandbox } from '../../src/cli/sandbox/start.ts';
 import { claimRace } from './claim-race.ts';
+import { massDeletion } from './mass-deletion.ts';
 import { outage } from './outage.ts';
 import type { Scene } from './scene.ts';
 import { Screen } from './screen.ts';
 
-const SCENES: readonly Scene[] = [outage, claimRace];
+const SCENES: readonly Scene[] = [outage, claimRace, massDeletion];
 
 async function main(signal: AbortSignal): Promise<void> {
   const screen = new Screen();

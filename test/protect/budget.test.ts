@@ -3,9 +3,10 @@ import { Pod } from 'kinform';
 import { PodProtector, type PodProtectorSpec, type WebhookOptions } from 'kinform/protect';
 import { type ControlPlane, startControlPlane } from 'kinform/testing';
 import { afterAll, beforeAll, describe, expect, it, type TestContext } from 'vitest';
+import { httpsOptions } from '../../scripts/local-webhook.ts';
 import { sharedData, sharedPlane } from '../support/plane.ts';
 import { ROOT, spawnTs } from '../support/process.ts';
-import { certificateFiles, eventually, Site, skewed } from './rig.ts';
+import { eventually, Site, skewed } from './rig.ts';
 
 const PODSEIDON_CRD = sharedData('podseidon-crd.yaml');
 
@@ -103,7 +104,7 @@ describe.each(CORES)('200 ready pods and a minimum of 150, on $crd', ({ plane, o
 
   it.for(['SIGKILL', 'SIGSTOP'])('leaves 150 when a webhook gets %s after its write', async (signal, context) => {
     const site = await setUp(context);
-    const https = { host: '127.0.0.1', port: 0, ...(await certificateFiles(site.plane)) };
+    const https = await httpsOptions(site.plane);
     const replica = doomed(site, 'webhook', signal, { namespaces: [site.namespace], https });
     site.aggregator();
     const [survivor, [, port]] = await Promise.all([site.webhook(), replica.waitFor(/port (\d+)/), site.counted(200)]);

@@ -11,9 +11,10 @@ import {
 } from 'kinform/protect';
 import type { ControlPlaneHandle, Fault } from 'kinform/testing';
 import { expect, type TestContext, vi } from 'vitest';
+import { httpsOptions, registerWebhook } from '../../scripts/local-webhook.ts';
+import { Relay } from '../../scripts/relay.ts';
 import { systemClock } from '../../src/core/clock.ts';
 import { podDraft, sharedPlane, uniqueName } from '../support/plane.ts';
-import { Relay } from './relay.ts';
 
 export const P = 'podseidon.kubewharf.io';
 const UNLIMITED = { rateLimit: { qps: 10_000, burst: 10_000 } };
@@ -185,7 +186,7 @@ export class Site {
   }
 
   async newWebhook(options: Partial<WebhookOptions> = {}) {
-    const https = { host: '127.0.0.1', port: 0, ...(await certificateFiles(this.plane)) };
+    const https = await httpsOptions(this.plane);
     const webhook = new Webhook({
       core: this.kube,
       workers: this.kube,
@@ -205,33 +206,11 @@ export class Site {
   }
 
   /** Has this cluster's API server ask the webhooks on `ports` about this namespace. */
-  async register(ports: number[], { cell = 'default', ca = this.plane.ca, name = this.namespace } = {}) {
+  async register(ports: number[], { cell = 'default', ca = this.plane.ca } = {}) {
     const relay = await this.relay(...ports);
-    const pods = { apiGroups: [''], apiVersions: ['v1'] };
-    const configuration = await this.kube.create(ValidatingWebhookConfiguration, {
-      metadata: { name },
-      webhooks: [
-        {
-          name: `protect.${P}`,
-          admissionReviewVersions: ['v1'],
-          sideEffects: 'NoneOnDryRun',
-          failurePolicy: 'Fail',
-          timeoutSeconds: 30,
-          clientConfig: { url: `${relay.url}/${cell}`, caBundle: btoa(ca) },
-          namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': this.namespace } },
-          rules: [
-            { ...pods, operations: ['DELETE'], resources: ['pods'] },
-            { ...pods, operations: ['CREATE'], resources: ['pods/eviction'] },
-          ],
-        },
-      ],
-    });
+    const configuration = await registerWebhook(this.kube, { namespace: this.namespace, relay, ca, cell });
     this.#context.onTestFinished(async () => {
       await this.kube.delete(ValidatingWebhookConfiguration, configuration);
-    });
-    await eventually(async () => {
-      await codeOf(this.kube.evict(this.ref('none'), { dryRun: true, retry: false }));
-      expect(relay.connections).toBeGreaterThan(0);
     });
     return relay;
   }

@@ -157,7 +157,7 @@ describe.concurrent('the webhook', () => {
     await site.protect(9, { selector: { matchExpressions: [{ key: 'app', operator: 'Near' }] } }, 'invalid');
     await site.kube.patch(PodProtector, site.ref('web'), { metadata: { finalizers: ['example.com/hold'] } });
     await site.kube.delete(PodProtector, site.ref('web'));
-    await site.register([await site.webhook()], { name: `${site.namespace}-fresh` });
+    await site.register([await site.webhook()]);
     expect(await site.remove('web-0')).toBe(429);
     await site.kube.patch(PodProtector, site.ref('web'), { metadata: { finalizers: [] } });
     await eventually(async () => expect(await site.remove('web-0')).toBe(200));

@@ -15,27 +15,27 @@ export class Relay {
     this.targets = targets;
   }
 
-  static async to(...targets: number[]) {
+  static async to(...targets: number[]): Promise<Relay> {
     const relay = new Relay(targets);
     await once(relay.#server.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
     return relay;
   }
 
-  get url() {
+  get url(): string {
     return `https://127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
   }
 
-  release() {
+  release(): void {
     for (const send of this.held ?? []) send();
     this.held = undefined;
   }
 
-  stop() {
+  stop(): void {
     this.#server.close();
     for (const socket of this.#sockets) socket.destroy();
   }
 
-  #accept(client: Socket) {
+  #accept(client: Socket): void {
     const port = this.targets[this.connections++ % this.targets.length];
     if (port === undefined) return void client.destroy();
     const target = connect({ port, host: '127.0.0.1', noDelay: true });
@@ -46,7 +46,7 @@ export class Relay {
     client.on('close', () => target.destroy()).pipe(target);
     target.on('close', () => client.end());
     target.on('data', (chunk) => {
-      const send = () => client.write(chunk);
+      const send = (): boolean => client.write(chunk);
       if (this.held) this.held.push(send);
       else send();
     });
