@@ -13,7 +13,7 @@ export default defineConfig({
     // Cluster tests mostly wait, so more workers than cores pays.
     maxWorkers: 4,
     projects: [
-      { resolve: { alias }, test: { name: 'unit', include: ['src/**/*.test.ts'], testTimeout: 60_000 } },
+      { resolve: { alias }, test: { name: 'unit', include: ['{src,soak}/**/*.test.ts'], testTimeout: 60_000 } },
       {
         resolve: { alias },
         test: {
