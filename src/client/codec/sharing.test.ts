@@ -55,8 +55,8 @@ function eventOf(type: string, sketch: Sketch): Buffer {
   );
 }
 
-// Few values, so that one pod is often nearly the same as the last.
-const word = fc.constantFrom('', 'a', 'é');
+// Few values, so that one pod is often nearly the same as the last. The long ones have their bytes remembered.
+const word = fc.constantFrom('', 'a', 'é', 'long'.repeat(15), `${'long'.repeat(14)}lone`);
 const sketches = fc.record({
   name: fc.constantFrom('a', 'b'),
   family: word,
@@ -87,6 +87,20 @@ describe.each([PROTOBUF, JSON_TYPE])('%s', (type) => {
       }
     };
     fc.assert(fc.property(fc.array(sketches), check), { seed: 6, numRuns: 200 });
+  });
+
+  test('a list or a map that begins as a shared one does is read to its end', () => {
+    const put = cached();
+    const long = 'long'.repeat(15);
+    const short = { ...web, labels: { a: long }, containers: [{ image: long, args: [] }] };
+    for (const name of ['web-1', 'web-2', 'web-3']) put({ ...short, name });
+    const longer = {
+      ...web,
+      name: 'web-4',
+      labels: { a: long, b: '' },
+      containers: [...short.containers, ...db.containers],
+    };
+    expect(put(longer)).toEqual(podOf(longer));
   });
 
   test('replicas share their template, whatever comes between them', () => {

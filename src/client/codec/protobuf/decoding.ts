@@ -5,6 +5,7 @@ import { Cursor, DELIMITED, malformed, VARINT } from './cursor.ts';
 import type { Property } from './layout.ts';
 import { readScalar, readText } from './scalars.ts';
 import type { Field, Message, Scalar } from './schema.ts';
+import type { Spellings } from './spellings.ts';
 
 const EMPTY = Object.freeze({});
 const MAP_KEY = (1 << 3) | DELIMITED;
@@ -15,13 +16,22 @@ const MAP_VALUE = 2 << 3;
  *
  * Each value is read beside `like`, the value in the same place of an object decoded earlier. Where the two are
  * equal the result is `like` itself, and nothing is allocated. `spare` is the same place in a second object, for
- * branches that the first lacks. Sharing is thus exact and needs no table: a subtree goes with its last holder.
+ * branches that the first lacks. Sharing is thus exact, and a subtree goes with its last holder.
  */
 export class Decoding extends Cursor {
   /** The properties of the messages being read, innermost last. They become an object only if it is a new one. */
   readonly #properties: Property[] = new Array(48);
   readonly #values: unknown[] = new Array(48);
   #top = 0;
+  readonly #spellings: Spellings | undefined;
+  /** The object has no earlier version, so whatever equals `like` is shared with another object. */
+  readonly #isNew: boolean;
+
+  constructor(bytes: Buffer, at: number, spellings?: Spellings, isNew = false) {
+    super(bytes, at);
+    this.#spellings = spellings;
+    this.#isNew = isNew;
+  }
 
   object(message: Message, end: number, like?: Fields, spare?: Fields): Fields {
     const base = this.#top;
@@ -81,9 +91,31 @@ export class Decoding extends Cursor {
     if (form === 'single' && scalar !== undefined) return readScalar(this, scalar, end, held);
     const spare = spares?.[field.name];
     const like = held ?? spare;
-    if (form === 'map') return this.#map(field, end, asFields(like));
-    const other = spare === like ? undefined : spare;
-    return form === 'list' ? this.#list(field, end, asList(like), asList(other)) : this.#value(field, end, like, other);
+    const start = this.at;
+    const isSubtree = typeof like === 'object' && like !== null && like !== EMPTY;
+    if (isSubtree && this.#repeats(field, end, like)) return like;
+    const value = this.#subtree(field, end, like, spare === like ? undefined : spare);
+    // What `select` leaves out must not be held as bytes either.
+    if (isSubtree && value === like && this.#isNew && field.message?.whole !== false) {
+      this.#spellings?.remember(like, this.bytes, start, this.at);
+    }
+    return value;
+  }
+
+  /** Moves past the field if its bytes are those of `like`. */
+  #repeats({ form, tag }: Field, end: number, like: object): boolean {
+    const start = this.at;
+    this.at += this.#spellings?.match(like, this.bytes, start, end) ?? 0;
+    // A list or a map may begin with the same items and have more.
+    if (this.at > start && (form === 'single' || !this.takes(tag, end))) return true;
+    this.at = start;
+    return false;
+  }
+
+  #subtree(field: Field, end: number, like: unknown, spare: unknown): unknown {
+    if (field.form === 'map') return this.#map(field, end, asFields(like));
+    if (field.form === 'list') return this.#list(field, end, asList(like), asList(spare));
+    return this.#value(field, end, like, spare);
   }
 
   #value({ scalar, message }: Field, limit: number, like: unknown, spare: unknown): unknown {

@@ -3,10 +3,11 @@ import type { Status } from '../../errors.ts';
 import type { Relatives } from '../relatives.ts';
 import type { Selection } from '../selection.ts';
 import { type Fields, metadataOf } from '../wire.ts';
-
+import { Cursor } from './cursor.ts';
 import { Decoding } from './decoding.ts';
 import { optionalText } from './scalars.ts';
 import { covers, type Message, messageOf, withoutManagedFields, withType } from './schema.ts';
+import { Spellings } from './spellings.ts';
 import { KINDS } from './table.ts';
 
 /** The bytes of one message. */
@@ -34,15 +35,16 @@ export function protobufShaper<T>(
 ): (span: Span) => T {
   const selected = withType(messageOf(name, selection), apiVersion, kind);
   const message = managedFields ? selected : withoutManagedFields(selected);
+  const spellings = new Spellings();
   return ({ bytes, start, end }) => {
-    const decoding = new Decoding(bytes, start);
+    const head = new Cursor(bytes, start);
     // The metadata is every kind's first field, and these are its first three.
-    const metadataEnd = decoding.enter(1, end);
-    const objectName = optionalText(decoding, 1, metadataEnd, undefined);
-    const family = optionalText(decoding, 2, metadataEnd, undefined);
-    const previous = relatives.previous(optionalText(decoding, 3, metadataEnd, undefined), objectName);
+    const metadataEnd = head.enter(1, end);
+    const objectName = optionalText(head, 1, metadataEnd, undefined);
+    const family = optionalText(head, 2, metadataEnd, undefined);
+    const previous = relatives.previous(optionalText(head, 3, metadataEnd, undefined), objectName);
     const sibling = relatives.sibling(family);
-    decoding.at = start;
+    const decoding = new Decoding(bytes, start, spellings, !previous);
     const object = decoding.object(message, end, previous ?? sibling, previous && sibling);
     metadataOf(object);
     relatives.remember(family, object);
