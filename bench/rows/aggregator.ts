@@ -11,7 +11,7 @@ const REPLICAS = 15;
 const FEW = 100;
 const EVENTS = 20_000;
 
-type Cost = Record<'cpu' | 'matching' | 'peakRss', number>;
+type Cost = Record<'cpu' | 'peakRss', number>;
 
 function protectorOf(workload: number): PodProtector {
   const { apiVersion, kind } = PodProtector;
@@ -26,10 +26,11 @@ function protectorOf(workload: number): PodProtector {
 }
 
 /** Both sizes get the same events, each of which matches one protector. */
-function measure(lab: Lab, count: number): Promise<Cost> {
+function measure(lab: Lab, count: number, as: 'command' | 'library'): Promise<Cost> {
   const protectors = Array.from({ length: count }, (_, workload) => protectorOf(workload));
   return withReplay(lab, { pods: PODS, replicas: REPLICAS, protectors }, (replay) =>
     withSubject<ProtectCommands, Cost>(lab, 'protect', async (subject) => {
+      if (as === 'command') await subject.call('keepHeapSmall');
       await subject.call('aggregate', replay.kubeconfig, count);
       const rounds = [];
       for (let round = 0; round < lab.runs; round++) {
@@ -37,28 +38,19 @@ function measure(lab: Lab, count: number): Promise<Cost> {
         await subject.call('ping');
         rounds.push((await Promise.all([handled, replay.play({ count: EVENTS, workloads: FEW })]))[0]);
       }
-      const each = (values: number[]): number => (median(values) * 1000) / EVENTS;
-      return {
-        cpu: each(rounds.map(({ cpuMs }) => cpuMs)),
-        matching: each(rounds.map(({ matchingMs }) => matchingMs)),
-        peakRss: subject.peakRss(),
-      };
+      return { cpu: (median(rounds.map(({ cpuMs }) => cpuMs)) * 1000) / EVENTS, peakRss: subject.peakRss() };
     }),
   );
 }
 
 export async function aggregator(lab: Lab): Promise<Figure[]> {
-  const few = await measure(lab, FEW);
-  const many = await measure(lab, PODS / REPLICAS);
-  const versus = (key: keyof Cost): Omit<Figure, 'name'> => ({
-    unit: 'µs',
-    ours: many[key],
-    peer: { name: 'at 100 protectors', value: few[key] },
-    target: { atMost: 2 },
-  });
+  const few = await measure(lab, FEW, 'command');
+  const many = await measure(lab, PODS / REPLICAS, 'command');
+  const embedded = await measure(lab, PODS / REPLICAS, 'library');
+  const peer = { name: 'at 100 protectors', value: few.cpu };
   return [
     { name: 'Aggregator: peak RSS', unit: 'bytes', ours: many.peakRss, target: { atMost: 512e6 } },
-    { name: 'Aggregator: CPU time a pod event', ...versus('cpu') },
-    { name: 'Aggregator: of which, finding its protectors', ...versus('matching') },
+    { name: "Aggregator: peak RSS under Node's heap defaults", unit: 'bytes', ours: embedded.peakRss },
+    { name: 'Aggregator: CPU time a pod event', unit: 'µs', ours: many.cpu, peer, target: { atMost: 2 } },
   ];
 }

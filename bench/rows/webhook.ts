@@ -25,8 +25,13 @@ const RETRY_MS = 100;
 
 const selectorOf = (workload: number): { matchLabels: { app: string } } => ({ matchLabels: { app: appOf(workload) } });
 
-/** Asks for every removal at once, and asks again for one that was turned away, until all are through. */
-async function burst(kube: Kube, workload: number, remove: (pod: Pod) => Promise<unknown>): Promise<number> {
+/** Asks for the removals, `width` at a time, and asks again for one that was turned away, until all are through. */
+async function burst(
+  kube: Kube,
+  workload: number,
+  width: number,
+  remove: (pod: Pod) => Promise<unknown>,
+): Promise<number> {
   const { items } = await kube.list(Pod, { namespace: namespaceOf(workload) });
   const began = performance.now();
   const insist = async (pod: Pod): Promise<unknown> => {
@@ -35,12 +40,16 @@ async function burst(kube: Kube, workload: number, remove: (pod: Pod) => Promise
         return await remove(pod);
       } catch (error) {
         const passing = error instanceof ApiError && [409, 429, 500, 504].includes(error.code);
-        if (!passing || performance.now() - began > 120_000) throw error;
+        if (!passing || performance.now() - began > 600_000) throw error;
         await setTimeout(RETRY_MS);
       }
     }
   };
-  await Promise.all(items.slice(0, BURST).map(insist));
+  const queue = items.slice(0, BURST).values();
+  const work = async (): Promise<void> => {
+    for (const pod of queue) await insist(pod);
+  };
+  await Promise.all(Array.from({ length: width }, work));
   const ms = performance.now() - began;
   const left = (await kube.list(Pod, { namespace: namespaceOf(workload) })).items.filter(
     (pod) => !pod.metadata.deletionTimestamp,
@@ -50,7 +59,7 @@ async function burst(kube: Kube, workload: number, remove: (pod: Pod) => Promise
 }
 
 /** The budget's status is written here, as the disruption controller would, so that no controller competes for it. */
-async function evictions(kube: Kube, workload: number): Promise<{ ms: number }> {
+async function evictions(kube: Kube, workload: number, width: number): Promise<{ ms: number }> {
   const metadata = { namespace: namespaceOf(workload), name: 'budget' };
   const budget = await kube.create(PodDisruptionBudget, {
     metadata,
@@ -64,7 +73,7 @@ async function evictions(kube: Kube, workload: number): Promise<{ ms: number }> 
     expectedPods: REPLICAS,
   };
   await kube.patch(PodDisruptionBudget, budget, { status }, { subresource: 'status' });
-  return { ms: await burst(kube, workload, (pod) => kube.evict(pod, { retry: false })) };
+  return { ms: await burst(kube, workload, width, (pod) => kube.evict(pod, { retry: false })) };
 }
 
 async function deletions(
@@ -73,7 +82,7 @@ async function deletions(
   subject: Subject<ProtectCommands>,
 ): Promise<{ ms: number; writes: number }> {
   const before = await subject.call('statusWrites');
-  const ms = await burst(kube, workload, (pod) => kube.delete(Pod, pod, { retry: false }));
+  const ms = await burst(kube, workload, BURST, (pod) => kube.delete(Pod, pod, { retry: false }));
   const writes = (await subject.call('statusWrites')) - before;
   if (writes === 0) throw new Error('the webhook reserved nothing');
   return { ms, writes };
@@ -96,21 +105,22 @@ async function register(lab: Lab, kube: Kube, port: number | undefined): Promise
   await setTimeout(1000);
 }
 
-/** Even workloads have a protector, and odd ones a budget. Each run has its own pair. */
+/** Even workloads have a protector, and odd ones a budget. Each measurement has its own. */
 export async function webhook(lab: Lab): Promise<Figure[]> {
   const { plane, serving } = lab;
   const runs = Math.min(lab.runs, 3);
+  const workloads = 2 * runs + 2;
   const kube = await plane.connect({ rateLimit: { qps: 10_000, burst: 10_000 } });
   await plane.installCrd(join(ROOT, 'chart/crds/podprotectors.yaml'));
-  await seedPods(lab, 2 * runs * REPLICAS, REPLICAS);
-  for (let workload = 0; workload < 2 * runs; workload++) {
+  await seedPods(lab, workloads * REPLICAS, REPLICAS);
+  for (let workload = 0; workload < workloads; workload++) {
     const metadata = { namespace: namespaceOf(workload), name: 'protector' };
     await kube.create(Namespace, { metadata: { name: metadata.namespace } });
     const spec = { minAvailable: 1, minReadySeconds: 0, selector: selectorOf(workload) };
     if (workload % 2 === 0) await kube.create(PodProtector, { metadata, spec });
   }
   return withSubject<ProtectCommands, Figure[]>(lab, 'protect', async (subject) => {
-    await subject.call('aggregate', plane.kubeconfig, runs);
+    await subject.call('aggregate', plane.kubeconfig, workloads / 2);
     await until('the counts', async () => (await kube.list(PodProtector)).items.every(({ status }) => status), NEVER);
     await register(
       lab,
@@ -120,9 +130,17 @@ export async function webhook(lab: Lab): Promise<Figure[]> {
     let workload = 0;
     const { ours, budget } = await medians(runs, {
       ours: () => deletions(kube, workload++, subject),
-      budget: () => evictions(kube, workload++),
+      budget: () => evictions(kube, workload++, 1),
     });
-    const peer = { name: 'evictions under a budget', value: budget.ms };
+    // These conflict with each other for minutes, so they are measured once.
+    const atOnce = await evictions(kube, workload + 1, BURST);
+    const versus = (name: string, { ms }: { ms: number }): Figure => ({
+      name: 'Webhook: time for 500 deletions',
+      unit: 'ms',
+      ours: ours.ms,
+      peer: { name, value: ms },
+      target: { atMost: 1 },
+    });
     return [
       {
         name: 'Webhook: status writes for 500 deletions',
@@ -130,7 +148,8 @@ export async function webhook(lab: Lab): Promise<Figure[]> {
         ours: ours.writes,
         target: { atMost: BURST / 10 },
       },
-      { name: 'Webhook: time for 500 deletions', unit: 'ms', ours: ours.ms, peer, target: { atMost: 1 } },
+      versus('evictions at once', atOnce),
+      versus('evictions one by one', budget),
     ];
   });
 }

@@ -1,3 +1,4 @@
+import { keepHeapSmall } from '../../src/cli/protect/heap.ts';
 import { connect } from '../../src/index.ts';
 import { Aggregator, Webhook } from '../../src/protect/index.ts';
 import { EventMeter, type Timing } from './meters.ts';
@@ -5,29 +6,24 @@ import { serve } from './serve.ts';
 
 const reconciles = new EventMeter();
 const podEvents = new EventMeter();
-let matchingMs = 0;
 let statusWrites = 0;
 
 const commands = {
+  keepHeapSmall,
+
   /** Resolves once each protector has been reconciled. The client's rate limit would only make that take longer. */
   async aggregate(kubeconfig: string, protectors: number): Promise<void> {
     const aggregator = new Aggregator({
       core: await connect({ kubeconfig, rateLimit: { qps: 10_000, burst: 10_000 } }),
       observer: {
         onReconcile: ({ error }) => error || reconciles.count(),
-        onPodEvent({ durationMs }) {
-          matchingMs += durationMs;
-          podEvents.count();
-        },
+        onPodEvent: podEvents.count,
       },
     });
     await Promise.race([reconciles.expect(protectors), aggregator.run()]);
   },
 
-  async podEvents(count: number): Promise<Timing & { readonly matchingMs: number }> {
-    matchingMs = 0;
-    return { ...(await podEvents.expect(count)), matchingMs };
-  },
+  podEvents: (count: number): Promise<Timing> => podEvents.expect(count),
 
   ping(): void {},
 

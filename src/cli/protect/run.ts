@@ -7,6 +7,7 @@ import { Clients } from './clients.ts';
 import type { ComponentName } from './command.ts';
 import { BUILDERS, type Component } from './components.ts';
 import { healthzServer, log, metricsServer } from './flags.ts';
+import { keepHeapSmall } from './heap.ts';
 import { Metrics } from './metrics.ts';
 import { listenersOf, type Page, type Routes, Servers } from './servers.ts';
 
@@ -16,6 +17,7 @@ export async function runProtection(
   names: readonly ComponentName[],
   ignoredFlags: readonly string[],
 ): Promise<void> {
+  keepHeapSmall();
   const scope = new Scope(interruptSignal());
   const logger = pino(
     { ...log.read(command), timestamp: stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
