@@ -19,7 +19,7 @@ const UNITS = {
   count: whole,
 };
 
-export const HEADINGS = ['Measure', 'kinform', 'Compared with', 'Ratio', 'Target', 'Holds'];
+const HEADINGS = ['Measure', 'kinform', 'Compared with', 'Ratio', 'Target', 'Holds'];
 
 export function format(unit: Figure['unit'], value: number): string {
   return UNITS[unit](value);

@@ -30,7 +30,7 @@ const LIGHT_IMPORT = `
 import { register } from 'node:module';
 register('data:text/javascript,' + encodeURIComponent(\`
   export async function load(url, context, next) {
-    if (/dist.(cli|protect|testing)|node_modules.(commander|pino|prom-client|@peculiar|tar|json-schema)/.test(url))
+    if (/dist.(cli|protect|testing)[/]|node_modules.(commander|pino|prom-client|@peculiar|tar|json-schema)/.test(url))
       throw new Error('importing kinform loads ' + url);
     return next(url, context);
   }\`));

@@ -42,7 +42,7 @@ function checkKeys(options: object, known: readonly string[]): void {
   if (unknown) throw new UsageError(`there is no option ${JSON.stringify(unknown)}; there are ${known.join(', ')}`);
 }
 
-export function checkNamespaces(namespaces: readonly string[] | undefined): readonly string[] | undefined {
+function checkNamespaces(namespaces: readonly string[] | undefined): readonly string[] | undefined {
   if (namespaces === undefined) return undefined;
   if (!Array.isArray(namespaces)) throw new UsageError('namespaces must be a list, or absent for all of them');
   for (const name of namespaces) {

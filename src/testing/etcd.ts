@@ -46,7 +46,8 @@ export class Etcd {
       '--heartbeat-interval=20',
       '--election-timeout=100',
       '--unsafe-no-fsync',
-      `--${atLeast(this.#version, '3.6.0') ? '' : 'experimental-'}watch-progress-notify-interval=200ms`,
+      // A list of a quiet kind may wait this long for the watch cache. More often keeps an idle server busy.
+      `--${atLeast(this.#version, '3.6.0') ? '' : 'experimental-'}watch-progress-notify-interval=500ms`,
     ]);
     await this.#program.ready((signal) => this.#revision(signal), signal);
     return this.#program;

@@ -11,7 +11,7 @@ for await (const line of createInterface({ input: process.stdin })) {
     await pool.start();
     console.log('"ready"');
   } else {
-    const claims = await Promise.all(owners.map((owner) => pool.tryClaim(owner)));
+    const claims = await Promise.all(owners.map((owner) => pool.tryClaim(owner, { timeoutMs: 120_000 })));
     await pool.stop();
     console.log(
       JSON.stringify(claims.flatMap((claim, at) => (claim ? [[claim.object.metadata.name, owners[at]]] : []))),

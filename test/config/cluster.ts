@@ -2,11 +2,11 @@ import { readFileSync } from 'node:fs';
 import { ConfigMap, connect, InformerFactory, ServiceAccount } from 'kinform';
 import { onTestFinished } from 'vitest';
 import { parse } from 'yaml';
-import { freshNamespace, sharedPlane, uniqueName } from '../support/plane.ts';
+import { freshNamespace, lastingPlane, uniqueName } from '../support/plane.ts';
 import { Spawned } from '../support/process.ts';
 import { base64, scratch } from './fixtures.ts';
 
-export const plane = await sharedPlane();
+export const plane = await lastingPlane();
 export const admin = await plane.connect();
 export const namespace = await freshNamespace(admin, 'config');
 

@@ -1,8 +1,8 @@
 import { ConfigMap, Manager, resource } from 'kinform';
 import { expect, onTestFinished } from 'vitest';
-import { freshNamespace, sharedPlane, uniqueName } from '../support/plane.ts';
+import { freshNamespace, lastingPlane, uniqueName } from '../support/plane.ts';
 
-export const plane = await sharedPlane();
+export const plane = await lastingPlane();
 export const admin = await plane.connect();
 
 const ANYTHING = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };

@@ -3,14 +3,14 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Draft, type Kube, Namespace, type Pod } from 'kinform';
 import { attachControlPlane, type ControlPlaneHandle } from 'kinform/testing';
-import { afterAll, inject } from 'vitest';
+import { inject } from 'vitest';
 
 let shared: Promise<ControlPlaneHandle> | undefined;
 
-afterAll(async () => {
+export async function detachSharedPlane(): Promise<void> {
   await (await shared)?.stop();
   shared = undefined;
-});
+}
 
 /**
  * The one control plane of the whole run, with the controller manager and the kubelet stand-in.
@@ -19,6 +19,11 @@ afterAll(async () => {
 export function sharedPlane(): Promise<ControlPlaneHandle> {
   shared ??= attachControlPlane(inject('plane'));
   return shared;
+}
+
+/** The same control plane, for a module that several test files import: it outlives each of them. */
+export function lastingPlane(): Promise<ControlPlaneHandle> {
+  return attachControlPlane(inject('plane'));
 }
 
 export function uniqueName(prefix = 'test'): string {

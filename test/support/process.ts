@@ -1,11 +1,9 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
-import { createRequire } from 'node:module';
-import { join, resolve } from 'node:path';
-import { pathToFileURL } from 'node:url';
-import { afterAll } from 'vitest';
+import { join, relative } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { inject } from 'vitest';
 
 export const ROOT = join(import.meta.dirname, '../..');
-const TSX = pathToFileURL(createRequire(import.meta.url).resolve('tsx')).href;
 
 export interface SpawnOptions {
   env?: NodeJS.ProcessEnv;
@@ -23,7 +21,7 @@ export interface Outcome {
 
 const running = new Set<Spawned>();
 
-afterAll(() => Promise.all([...running].map((spawned) => spawned.kill('SIGKILL'))));
+export const killSpawned = () => Promise.all([...running].map((spawned) => spawned.kill('SIGKILL')));
 
 /** A child process and its output so far. One still running after the test file is killed. */
 export class Spawned {
@@ -33,7 +31,7 @@ export class Spawned {
   stderr = '';
 
   constructor(command: string, args: string[], { env, cwd = ROOT, kubeconfig }: SpawnOptions = {}) {
-    const own = { TSX_TSCONFIG_PATH: join(ROOT, 'tsconfig.json'), ...(kubeconfig && { KUBECONFIG: kubeconfig }) };
+    const own = kubeconfig && { KUBECONFIG: kubeconfig };
     this.child = spawn(command, args, { cwd, env: { ...process.env, ...own, ...env } });
     for (const name of ['stdout', 'stderr'] as const) {
       this.child[name].setEncoding('utf8').on('data', (text) => {
@@ -79,14 +77,10 @@ export class Spawned {
   }
 }
 
-/** Node's arguments for running a TypeScript file, given by URL or from the repository's root. */
-export function tsArgs(script: string | URL): string[] {
-  return ['--import', TSX, script instanceof URL ? decodeURIComponent(script.pathname) : resolve(ROOT, script)];
-}
-
-/** Runs a TypeScript file as one process, so that signals reach it directly. */
+/** Runs a TypeScript file, given by URL or from the repository's root, as one process. */
 export function spawnTs(script: string | URL, args: string[] = [], options?: SpawnOptions): Spawned {
-  return new Spawned(process.execPath, [...tsArgs(script), ...args], options);
+  const path = script instanceof URL ? relative(ROOT, fileURLToPath(script)) : script;
+  return new Spawned(process.execPath, [join(inject('compiled'), path.replace(/ts$/, 'js')), ...args], options);
 }
 
 /** Runs the `kinform` command from source. Await `.exited` for its outcome. */

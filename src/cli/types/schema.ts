@@ -5,7 +5,7 @@ import { type Names, pascalCase } from './names.ts';
 
 export const MAX_DEPTH = 100;
 /** YAML aliases can make a small file stand for a huge schema, so what is counted is the schema. */
-export const MAX_SCHEMA_SIZE = 16 * 1024 * 1024;
+const MAX_SCHEMA_SIZE = 16 * 1024 * 1024;
 const FIELD_SIZE = 64;
 
 const UNKNOWN = 'unknown';

@@ -26,7 +26,7 @@ export function keepsManagedFields({ select = [], managedFields = false }: Shape
   return managedFields || select.some((path) => `${path}.`.startsWith('metadata.managedFields.'));
 }
 
-export function badPath(path: unknown, reason: string): UsageError {
+function badPath(path: unknown, reason: string): UsageError {
   return new UsageError(`cannot select ${JSON.stringify(path)}: ${reason}`);
 }
 

@@ -2,7 +2,7 @@ import type { Node, Pod } from '../../api/builtins.ts';
 import type { Draft } from '../../api/object.ts';
 
 /** On a pod, as a label or an annotation, the value `ignore` leaves it alone. The stand-in's own nodes carry it too. */
-export const KUBELET_KEY = 'kinform.test/kubelet';
+const KUBELET_KEY = 'kinform.test/kubelet';
 
 export type Step = 'bind' | 'start' | 'finish';
 

@@ -5,7 +5,7 @@ import { createSecureServer, type Http2ServerRequest } from 'node:http2';
 import { Agent, createServer as createHttpsServer } from 'node:https';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
-import type { TLSSocket } from 'node:tls';
+import { createSecureContext, type TLSSocket } from 'node:tls';
 import type { Kube } from '../../client/client.ts';
 import type { ConnectOptions } from '../../client/options.ts';
 import type { Access, Endpoint, Identity } from '../access.ts';
@@ -78,8 +78,11 @@ export class FaultProxy implements Endpoint, AsyncDisposable {
     this.#endpoint = endpoint;
     this.#fingerprint = new X509Certificate(identity.cert).fingerprint256;
     this.#agents = {
-      user: new Agent({ ca, cert: identity.cert, key: identity.key, keepAlive: true }),
-      anonymous: new Agent({ ca, keepAlive: true }),
+      user: new Agent({
+        secureContext: createSecureContext({ ca, cert: identity.cert, key: identity.key }),
+        keepAlive: true,
+      }),
+      anonymous: new Agent({ secureContext: createSecureContext({ ca }), keepAlive: true }),
     };
     const tls = { ...serving, ca, requestCert: true, rejectUnauthorized: false };
     const serve = (request: IncomingMessage | Http2ServerRequest, response: Exchange['response']): void => {
