@@ -119,6 +119,11 @@ describe.each(CORES)('200 ready pods and a minimum of 150, on $crd', ({ plane, o
     });
     if (signal === 'SIGSTOP') replica.child.kill('SIGCONT');
     await Promise.all([first, retried]);
+    // A pod's second review may come after the pod was counted out. It holds quota for a moment, and others must retry.
+    await eventually(async () => {
+      await site.storm(5);
+      expect(await site.live()).toHaveLength(150);
+    });
     await expectExactly150(site);
     await replica.kill('SIGKILL');
   });
