@@ -16,6 +16,15 @@ describe.concurrent.for([
     t.expect(proxy.requests.map(({ connection }) => connection)).toEqual([1, 1, 1, 1, 1]);
   });
 
+  test('a dead connection is replaced, though no request waits for as long as a health check', async (t) => {
+    const { kube, proxy, put } = await scene(t, { http2 });
+    const map = await put('a');
+    await kube.get(ConfigMap, map);
+    proxy.blackhole();
+    await t.expect(kube.get(ConfigMap, map, { timeoutMs: 50 })).rejects.toThrow(TimeoutError);
+    t.expect(await kube.get(ConfigMap, map, { timeoutMs: 10_000 })).toEqual(map);
+  });
+
   test('a read is retried after a lost answer or a 5xx, and a write is not', async (t) => {
     const { kube, admin, proxy, namespace } = await scene(t, { http2 });
     const draft = { metadata: { namespace, generateName: 'once-' } };

@@ -119,11 +119,13 @@ export class Http2Channel implements Channel {
       this.#session.ref();
       this.#stopChecks = this.#checkHealth();
     }
+    const { bytesRead } = this.#socket;
     stream.once('close', () => {
       if (--this.#streams > 0) return;
       this.#stopChecks?.();
       this.#session.unref();
-      if (this.#retired) this.destroy();
+      // The checks end here, so requests that each give up sooner, as a Lease's do, would never find it dead.
+      if (this.#retired || this.#socket.bytesRead === bytesRead) this.destroy();
     });
   }
 
