@@ -58,8 +58,10 @@ export class SourceGroup {
   constructor(kube: Kube, query: Query) {
     this.#kube = kube;
     this.query = query;
+    // A watch that takes over from the one over all namespaces thus gets the very same objects, and causes no update.
     const held: Held = (namespace, name) =>
-      (this.#sources.get(namespace) ?? this.#sources.get(undefined))?.store.table.get({ namespace, name });
+      this.#sources.get(namespace)?.store.table.get({ namespace, name }) ??
+      this.#sources.get(undefined)?.store.table.get({ namespace, name });
     // What a transform returns is not the codec's own work, so nothing of it may be reused.
     this.reader = kube.reader(query.resource, query.shape, query.encoding, query.transform ? undefined : held);
   }
