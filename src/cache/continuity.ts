@@ -4,6 +4,7 @@ import type { KubeObject, StoredMeta } from '../api/object.ts';
 import { compareVersions } from '../api/resource-version.ts';
 import { ApiError } from '../client/errors.ts';
 import type { ListOptions } from '../client/options.ts';
+import { withName } from '../client/paths.ts';
 import type { Feed } from './snapshot.ts';
 
 const TIMEOUT_MS = 15_000;
@@ -24,13 +25,13 @@ export async function isContinuous(feed: Feed, thorough: boolean, signal: AbortS
   const deleted = store.lastDeleted?.metadata;
   const witnesses = [newest, deleted].filter((witness) => witness !== undefined);
 
-  for (const witness of witnesses.length > 0 ? witnesses : [{ name: 'none' }]) {
-    const expected = store.table.get(witness)?.metadata;
+  for (const witness of witnesses.length > 0 ? witnesses : [undefined]) {
+    const expected = witness && store.table.get(witness)?.metadata;
+    // With no witness, any name keeps the read cheap. But the selector may hold the only name that a Role allows.
+    const { fieldSelector } = selection;
     const where = {
-      namespace: ('namespace' in witness && witness.namespace) || selection.namespace,
-      fieldSelector: [selection.fieldSelector, `metadata.name=${witness.name.replace(/[\\,=]/g, '\\$&')}`]
-        .filter(Boolean)
-        .join(),
+      namespace: witness?.namespace || selection.namespace,
+      fieldSelector: witness ? withName(fieldSelector, witness.name) : fieldSelector || 'metadata.name=none',
     };
     const now = await read(feed, where, signal);
     if (!now) return true;

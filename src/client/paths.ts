@@ -57,6 +57,11 @@ export function selectorQuery({ labelSelector, fieldSelector }: Selection): Quer
   return { labelSelector: labelSelector || undefined, fieldSelector: fieldSelector || undefined };
 }
 
+/** Narrows a field selector to the object of this name. */
+export function withName(fieldSelector: string | undefined, name: string): string {
+  return [fieldSelector, `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`].filter(Boolean).join();
+}
+
 export function withQuery(path: string, query: Query = {}): string {
   const present = Object.entries(query).filter(([, value]) => value !== undefined);
   const search = new URLSearchParams(present.map(([name, value]): [string, string] => [name, String(value)]));

@@ -4,6 +4,7 @@ import type { KubeObject } from '../api/object.ts';
 import { qualifiedName, type Resource } from '../api/resource.ts';
 import { compareVersions } from '../api/resource-version.ts';
 import type { Kube } from '../client/client.ts';
+import { withName } from '../client/paths.ts';
 import { abortable, Scope } from '../core/abort.ts';
 import { TimeoutError } from '../core/errors.ts';
 import { matchesSelector } from '../labels/index.ts';
@@ -115,8 +116,7 @@ export class Ledger {
     }
     if (!name) return undefined;
     // Only the server knows what its field selectors mean, and what became of an unanswered write.
-    const byName = [fieldSelector, `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`].filter(Boolean).join();
-    const selection = { namespace, labelSelector, fieldSelector: byName, limit: 1 };
+    const selection = { namespace, labelSelector, fieldSelector: withName(fieldSelector, name), limit: 1 };
     const now = await this.#kube.list(cache.resource, { ...selection, metadataOnly: true, signal: cache.stopped });
     return now.items[0] ? present(now.items[0]) : absent(now.resourceVersion);
   }

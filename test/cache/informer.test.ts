@@ -252,6 +252,7 @@ describe.concurrent('the factory', () => {
     const { factory, admin, put, namespace } = await scene(t, { factory: { labelSelector: label } });
     await Promise.all([
       put('here', '', { [label]: '' }),
+      put('idle', '', { [label]: '' }),
       put('there', '', { [label]: '' }, await freshNamespace(admin)),
     ]);
     const { log, misfits } = record(factory.informer(ConfigMap));
@@ -260,8 +261,19 @@ describe.concurrent('the factory', () => {
     await factory.setNamespaces(undefined);
     await factory.setNamespaces([namespace]);
     await put('here', 'changed', { [label]: '' });
-    await t.expect.poll(() => log).toEqual(['add here', 'add there', 'delete there', 'update here']);
+    await t.expect.poll(() => log.slice(2)).toEqual(['add there', 'delete there', 'update here']);
     t.expect([misfits, spaces.get('default')?.kind]).toEqual([[], 'Namespace']);
+  });
+
+  test('resumes the watch of one absent object under a Role that names only it', async (t) => {
+    const rules = reader(['list', 'watch']).map((rule) => ({ ...rule, resourceNames: ['settings'] }));
+    const { factory, proxy, put } = await scene(t, {
+      user: await (await sharedPlane()).addUser(uniqueName(), { rules }),
+    });
+    const maps = factory.informer(ConfigMap, { fieldSelector: 'metadata.name=settings' });
+    await factory.start();
+    proxy.reset();
+    await maps.waitFor(await put('settings'), Boolean, { timeoutMs: 20_000 });
   });
 
   test.for([
