@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { apiError, ConnectionError } from '../client/errors.ts';
-import { ConfigError, DecodeError, LimitError } from '../core/errors.ts';
+import { ConfigError, DecodeError, LimitError, TimeoutError } from '../core/errors.ts';
 import { isLasting, recover, type Step, UnfinishedStreamError } from './transitions.ts';
 
 const refusal = (code: number, status = {}, retryAfterMs?: number) =>
@@ -18,6 +18,8 @@ test.each<[string, Step, Error, number, Step]>([
   ['expired pages give way to one list', 'paginate', refusal(410), 0, 'list'],
   ['an unreadable event is tried again', 'watch', new DecodeError(''), 0, 'verify'],
   ['and then stepped over by a full read', 'watch', new LimitError(''), 2, 'stream'],
+  ['a check that is too slow is tried again', 'verify', new TimeoutError(''), 1, 'verify'],
+  ['and then gives way to a full read', 'verify', new TimeoutError(''), 2, 'stream'],
 ])('%s', (_, step, error, failures, next) => {
   expect(recover(step, error, failures)).toMatchObject({ next });
 });

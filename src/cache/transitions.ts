@@ -1,7 +1,7 @@
 import { ApiError, ConnectionError, GoneError } from '../client/errors.ts';
 import { hasCause } from '../client/retry-policy.ts';
 import { backoffMs, jitter } from '../core/backoff.ts';
-import { ConfigError, DecodeError, LimitError, UsageError } from '../core/errors.ts';
+import { ConfigError, DecodeError, LimitError, TimeoutError, UsageError } from '../core/errors.ts';
 
 /**
  * What a watcher does next.
@@ -49,6 +49,8 @@ function nextStep(step: Step, error: unknown, failures: number): Step {
   if (error instanceof ApiError && (error.code === 410 || error.code === 404)) return 'stream';
   // An event that cannot be read would come again on every resumed watch.
   if ((error instanceof DecodeError || error instanceof LimitError) && failures >= 2) return 'stream';
+  // Under a selector a check can scan all of etcd, which on a large cluster never fits its deadline.
+  if (error instanceof TimeoutError && failures >= 2) return 'stream';
   return 'verify';
 }
 
