@@ -59,9 +59,6 @@ export function queryOf(resource: Resource, options: AnyOptions): Query {
   const { select, metadataOnly = false, managedFields = false, encoding, transform, fieldSelector = '' } = options;
   if (typeof resource?.apiVersion !== 'string')
     throw new UsageError('name a resource: a built-in one, or resource({…})');
-  if (encoding !== undefined && encoding !== 'json' && encoding !== 'protobuf') {
-    throw new UsageError(`encoding must be "json" or "protobuf", not ${JSON.stringify(encoding)}`);
-  }
   selectorQuery({ fieldSelector });
   const paths = Array.isArray(select) ? [...new Set(select)].sort() : select;
   const labelSelector = formatSelector(options.labelSelector ?? '');
