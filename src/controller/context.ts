@@ -65,11 +65,14 @@ export function keyContext(run: Run, owner?: Owner): T.KeyContext {
 export function reconcileContext(run: Run, object: KubeObject): T.ReconcileContext {
   const { primary, children } = run.plan;
   const subject = new Subject(run.kube, primary, object, run.writer, run.signal);
-  const { uid } = object.metadata;
+  const { namespace, uid } = object.metadata;
+  // The server accepts a reference from another namespace, as a copy of a child has, but it makes no child.
+  const childrenIn = (cache: Cache): KubeObject[] =>
+    cache.byIndex(BY_CONTROLLER, uid).filter(({ metadata }) => !namespace || metadata.namespace === namespace);
   return {
     ...keyContext(run, { resource: primary.resource, object }),
     owned: <R extends KubeObject>(source: T.Watchable<R>) =>
-      union(cachesOf(children, source as Source, 'owns'), (cache) => cache.byIndex(BY_CONTROLLER, uid)) as R[],
+      union(cachesOf(children, source as Source, 'owns'), childrenIn) as R[],
     setStatus: async ({ conditions = [], ...fields }) => subject.setStatus({ fields, conditions, observes: true }),
     setCondition: (condition) => subject.setStatus({ fields: {}, conditions: [condition], observes: false }),
     addFinalizer: (name) => subject.setFinalizer(name, true),
@@ -138,7 +141,7 @@ function apply(
   const isSelf = sameResource(resource, run.plan.primary.resource) && keyOf(target) === run.key;
   const owner = owns && !isSelf && !options.subresource ? reconciled : undefined;
   const draft = placed(run, owner, resource, object);
-  if (owner && !adopt) checkOwned(run, owner, resource, target);
+  if (owner) checkOwned(run, owner, resource, target, adopt);
   // Without the UID, an apply to an object that has just been deleted would create it again.
   const body =
     isSelf && reconciled ? { ...draft, metadata: { uid: reconciled.object.metadata.uid, ...draft.metadata } } : draft;
@@ -148,12 +151,12 @@ function apply(
 }
 
 /** Taking over someone's object would overwrite it, and have it deleted with the owner. */
-function checkOwned({ plan, key }: Run, owner: Owner, resource: Resource, target: ObjectName): void {
+function checkOwned({ plan, key }: Run, owner: Owner, resource: Resource, target: ObjectName, adopt: boolean): void {
   for (const cache of plan.caches) {
     const existing =
       sameResource(cache.resource, resource) && keepsMetadata(cache, 'ownerReferences') && cache.get(target);
     const controller = existing ? controllerOf(existing) : undefined;
-    if (!existing || controller?.uid === owner.object.metadata.uid) continue;
+    if (!existing || (controller ? controller.uid === owner.object.metadata.uid : adopt)) continue;
     const why = controller
       ? `${controller.kind} ${controller.name} (UID ${controller.uid}) controls it`
       : 'it exists without a controller; pass { adopt: true } to take it over';
