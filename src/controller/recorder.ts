@@ -11,6 +11,8 @@ import type { EventInput } from './types.ts';
 
 const MAX_WAITING = 1000;
 const MAX_MESSAGE_LENGTH = 1024;
+/** Events must not hold up a shutdown, and the handover of the Lease with it. */
+const FLUSH_MS = 2000;
 
 interface Waiting extends Owner {
   readonly type: string;
@@ -47,9 +49,12 @@ export class Recorder {
     this.#sending ??= this.#sendAll();
   }
 
-  /** Resolves once nothing waits to be written. */
-  async flush(): Promise<void> {
-    await this.#sending;
+  /** Resolves once nothing waits to be written, or after a short while. The fence then drops what is left. */
+  flush(): Promise<void> {
+    return new Promise((resolve) => {
+      const cancel = this.#kube.clock.after(FLUSH_MS, resolve);
+      void Promise.resolve(this.#sending).then(resolve).finally(cancel);
+    });
   }
 
   async #sendAll(): Promise<void> {

@@ -1,7 +1,7 @@
 import { ConfigMap, Event, NotOwnedError, Secret, ServiceAccount, StaleCacheError } from 'kinform';
 import { FakeClock } from 'kinform/testing';
 import { expect, test } from 'vitest';
-import { uniqueName } from '../support/plane.ts';
+import { freshNamespace, uniqueName } from '../support/plane.ts';
 import { admin, customKind, gate, setUp } from './harness.ts';
 
 const [Widget, Strict, Bare] = await Promise.all([
@@ -261,6 +261,30 @@ test('apply finds an undeclared kind, and takes over nothing unasked', async () 
   );
 });
 
+test("another owner's child is not adopted, and a child's copy in another namespace is not owned", async () => {
+  const setup = await setUp({ namespaces: undefined });
+  const labels = { [uniqueName()]: '' };
+  const child = (name, { kind, apiVersion, metadata: owner }, namespace = setup.namespace) => {
+    const ownerReferences = [{ apiVersion, kind, name: owner.name, uid: owner.uid, controller: true }];
+    // The finalizer keeps the copy from the garbage collector.
+    const metadata = { namespace, name, labels, ownerReferences, finalizers: ['example.com/x'] };
+    return admin.apply(ConfigMap, { metadata });
+  };
+  const maps = setup.manager.cache.informer(ConfigMap, { labelSelector: { matchLabels: labels } });
+  await child('theirs', await setup.make(Secret, 'other'));
+  await inReconcile(
+    setup,
+    (c) => c.owns(maps),
+    async (ctx, widget) => {
+      const copy = await child('copy', widget, await freshNamespace(admin));
+      await maps.waitFor(copy, Boolean);
+      expect.soft(ctx.owned(ConfigMap)).toEqual([]);
+      const adopting = ctx.apply(ConfigMap, { metadata: { name: 'theirs' } }, { adopt: true });
+      await expect(adopting).rejects.toThrow('Secret other');
+    },
+  );
+});
+
 test('an object in foreground deletion gets no new children, and that is no error', async () => {
   const { manager, make, remove, start, errors, writes } = await setUp();
   const outcomes = [];
@@ -298,4 +322,21 @@ test('Events are counted, combined and limited', async () => {
   expect(items.filter(({ reason }) => reason === 'Flood')).toHaveLength(10);
   expect(items.find(({ message }) => message.startsWith('(combined')).count).toBe(91);
   expect(setup.writes('/events').length).toBeLessThan(15);
+});
+
+test('an Event that gets no answer does not fail the shutdown', async () => {
+  const clock = new FakeClock();
+  const { manager, proxy, make, start } = await setUp({ clock });
+  const hung = proxy.inject({ match: '/events', hang: true });
+  manager.controller(Widget).reconcile((_, ctx) => ctx.event({ reason: 'Seen', message: '' }));
+  await make(Widget, 'w');
+  const stop = await start();
+  await expect.poll(() => hung.hits).toBe(1);
+  const outcome = [];
+  stop().then(
+    () => outcome.push('stopped'),
+    (error) => outcome.push(error),
+  );
+  await expect.poll(() => clock.advance(1000).then(() => outcome.length)).toBe(1);
+  expect(outcome).toEqual(['stopped']);
 });
