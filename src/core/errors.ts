@@ -25,5 +25,11 @@ export class ConfigError extends KinformError {}
 export class DecodeError extends KinformError {}
 
 export function toError(thrown: unknown): Error {
-  return thrown instanceof Error ? thrown : new Error(String(thrown), { cause: thrown });
+  if (thrown instanceof Error) return thrown;
+  try {
+    return new Error(String(thrown), { cause: thrown });
+  } catch {
+    // An object without a prototype has no text.
+    return new Error(Object.prototype.toString.call(thrown), { cause: thrown });
+  }
 }

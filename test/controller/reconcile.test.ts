@@ -71,7 +71,7 @@ test('a throw is retried, a terminal error waits for a change, and requeueAfterM
   manager.controller(Widget).reconcile(({ metadata: { name } }, { reasons, failures }) => {
     runs[name].push(`${reasons[0].type} at ${clock.monotonic()}`);
     if (name === 'terminal') throw new TerminalError('never');
-    if (name === 'throws' && failures < 2) throw 'not an Error';
+    if (name === 'throws' && failures < 2) throw failures === 0 ? 'not an Error' : Object.create(null);
     return name === 'requeues' ? { requeueAfterMs: 15 } : undefined;
   });
   for (const name of Object.keys(runs)) await make(Widget, name);
@@ -92,7 +92,7 @@ test('a throw is retried, a terminal error waits for a change, and requeueAfterM
       terminal: ['initial at 0', 'updated at 15'],
       requeues: ['initial at 0', 'requeue at 15'],
     });
-  expect(errors.map(({ message }) => message).sort()).toEqual(['never', 'never', 'not an Error', 'not an Error']);
+  expect(errors.map(({ message }) => message).sort()).toEqual(['[object Object]', 'never', 'never', 'not an Error']);
 });
 
 test('a run that times out is aborted, may not write, and is retried even if it never returns', async () => {
