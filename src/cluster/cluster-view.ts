@@ -89,7 +89,11 @@ export class ClusterView {
 }
 
 function optionsOf<Options>(kind: true | Options): Options | undefined {
-  return kind === true ? undefined : kind;
+  if (kind === true) return undefined;
+  // An object cached without its node's name would pass for one that has left the node.
+  const shape = ['select', 'metadataOnly', 'transform'].find((key) => (kind as Record<string, unknown>)[key]);
+  if (shape) throw new UsageError(`a cluster view holds whole objects; for "${shape}", add an informer to its factory`);
+  return kind;
 }
 
 function notWatched(kind: string): never {

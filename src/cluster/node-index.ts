@@ -43,9 +43,15 @@ export class NodeIndex<T extends Placed> {
     if (typeof node !== 'string' || !node) throw new UsageError(`name a node, not ${JSON.stringify(node)}`);
     const informer = this.#informer;
     let left: T[] = [];
+    const mustLeave = (object: T): boolean => {
+      const verdict: unknown = ignore?.(object);
+      // A promise is truthy, and would let every object stay.
+      if (verdict instanceof Promise) throw new UsageError('ignore must not be async');
+      return !verdict;
+    };
     const check = (): { value: undefined } | undefined => {
       if (informer.freshness.state !== 'synced') return undefined;
-      left = this.list(node).filter((object) => !ignore?.(object));
+      left = this.list(node).filter(mustLeave);
       return left.length === 0 ? { value: undefined } : undefined;
     };
     await this.#waiters.wait(node, check, options, (ms) => {

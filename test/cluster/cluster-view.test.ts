@@ -71,6 +71,12 @@ test('refuses bad options at once', () => {
   }
 });
 
+test('refuses to drop fields, since a pod without its node would pass for one that has left', () => {
+  for (const shape of [{ select: ['metadata.labels'] }, { metadataOnly: true }, { transform: (pod) => pod }]) {
+    expect(() => viewOf(kube, { pods: shape })).toThrow('holds whole objects');
+  }
+});
+
 test('any number wait for a node that does not exist yet, and leave nothing behind', async () => {
   const clock = new FakeClock();
   const cluster = viewOf(await plane.connect({ clock }), { nodes: true });
@@ -121,6 +127,7 @@ test("waits for a node's pods and volumes to leave", async () => {
   const ignore = ({ metadata }) => metadata.name === 'stays';
   await expect(cluster.pods.waitUntilGone(node, { ignore, timeoutMs: 1 })).rejects.toThrow(`1 left: ${namespace}/goes`);
   await expect(cluster.volumeAttachments.waitUntilDetached(node, { timeoutMs: 1 })).rejects.toThrow(TimeoutError);
+  await expect(cluster.pods.waitUntilGone(node, { ignore: async () => false })).rejects.toThrow('must not be async');
   await expect(cluster.volumeAttachments.waitUntilDetached(undefined)).rejects.toThrow(UsageError);
   const waits = [cluster.pods.waitUntilGone(node, { ignore }), cluster.volumeAttachments.waitUntilDetached(node)];
   await Promise.all([...waits, remove(pod), kube.delete(VolumeAttachment, node)]);
