@@ -6,6 +6,7 @@ import { isOutage, leavesDoubt, persist } from './failures.ts';
 import { guardedPatch, type Target } from './guarded-patch.ts';
 import { renewPatch, takePatch } from './patches.ts';
 import { type ClaimRecord, entryOf, recordOf } from './record.ts';
+import { giveBack } from './release.ts';
 
 /** The server gives a request up after 60 s. */
 const LANDING_MS = 65_000;
@@ -83,7 +84,9 @@ export async function acquire<T extends KubeObject>(
     const { written, object } = await guardedPatch(target, seen, plan, options);
     if (written && renewing) sentAt = roundAt;
     if (object && isOurs(object)) return { won: true, object, record, sentAt, takenFrom };
-    if (written) throw notStoredError(object, label);
-    return { won: false, object };
+    if (!written) return { won: false, object };
+    // A label without its record never expires, so each try would cost the pool an object.
+    if (entryOf(object, 'labels', label) === owner && !recordOf(object, label)) await giveBack(target, object, signal);
+    throw notStoredError(object, label);
   });
 }

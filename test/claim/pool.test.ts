@@ -1,5 +1,5 @@
 import { Pod, Pool, releaseClaim, StoppedError, TimeoutError, UsageError } from 'kinform';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { freshNamespace } from '../support/plane.ts';
 import { addPods, isPatch, LABEL, setUp } from './support.ts';
 
@@ -120,6 +120,16 @@ test('a write that the server answered with a 504 is settled too', async () => {
   const claim = await pool.tryClaim('me');
   expect(await held()).toEqual({ [claim.object.metadata.name]: 'me' });
   expect(new Set(proxy.requests.filter(isPatch).map(({ body }) => body)).size).toBe(1);
+});
+
+test('a claim whose annotation a mutating webhook strips is given back', async () => {
+  const { admin, pods, open, kube, held } = await setUp(1);
+  const pool = await open();
+  vi.spyOn(kube, 'patch').mockImplementationOnce(() =>
+    admin.patch(Pod, pods[0], { metadata: { labels: { [LABEL]: 'me' } } }),
+  );
+  await expect(pool.tryClaim('me')).rejects.toThrow('check for a mutating webhook');
+  expect(await held()).toEqual({});
 });
 
 test('a copy of the write that arrives after the release takes nothing', async () => {
