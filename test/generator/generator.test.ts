@@ -1,6 +1,6 @@
 import { Deployment, EventsV1Event, ForbiddenError, type Kube, Lease, ReplicaSet, StatefulSet } from 'kinform';
 import { type GeneratorOptions, PodProtector, ProtectorGenerator, type WorkloadKind } from 'kinform/protect';
-import type { ControlPlaneHandle } from 'kinform/testing';
+import { type ControlPlaneHandle, FakeClock } from 'kinform/testing';
 import { beforeAll, describe, it, type TestContext } from 'vitest';
 import { freshNamespace, sharedPlane, uniqueName } from '../support/plane.ts';
 import { FINALIZER, find, OUR_CRD, P, workloadDraft } from './support.ts';
@@ -260,6 +260,32 @@ describe.concurrent('the generator', () => {
     await expect.poll(() => generator.leading).toBe(true);
     await core.close();
     await expect(running).resolves.toBeUndefined();
+  });
+
+  it('waits out a core cluster that is away at the start, however long', async ({ expect, onTestFinished }) => {
+    const [clock, proxy] = [new FakeClock(), await plane.proxy()];
+    onTestFinished(() => proxy.stop());
+    const outage = proxy.inject({ respond: { status: 503 } });
+    const core = await proxy.connect({ clock });
+    const generator = new ProtectorGenerator({ core, namespaces: [uniqueName()] });
+    const running = generator.run().catch((error) => error);
+    await clock.advance(3_600_000);
+    outage.remove();
+    await expect.poll(() => Promise.race([running, generator.leading])).toBe(true);
+    await core.close();
+  });
+
+  it('logs an observer that rejects', async (context) => {
+    const { expect, protect } = await scene(context);
+    const errors: string[] = [];
+    const logger = { ...kube.logger, error: (_: object, message: string) => void errors.push(message) };
+    await protect({ logger, observer: { onReconcile: () => Promise.reject(new Error('broken')) } });
+    await expect.poll(() => errors).toContain('an observer failed');
+  });
+
+  it('refuses a misspelt option, which would select every workload', ({ expect }) => {
+    const options = { core: kube, labelSelector: 'protect=true' };
+    expect(() => new ProtectorGenerator(options)).toThrow('no option "labelSelector"');
   });
 
   it('refuses to start without its permissions', async ({ expect }) => {

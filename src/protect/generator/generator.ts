@@ -9,19 +9,23 @@ import {
   UsageError,
   WorkQueue,
 } from '../../index.ts';
-import { checkNumbers } from '../model/settings.ts';
-import type { GeneratorOptions } from './options.ts';
+import { checkNumbers, checkOptionNames } from '../model/settings.ts';
+import { type Notify, notifier } from '../observer.ts';
+import type { GeneratorObserver, GeneratorOptions } from './options.ts';
 import { Pairs } from './pairs.ts';
 import { nextStep, type Pair, type Policy, type Step, warningOf } from './plan.ts';
 import { Warnings } from './warnings.ts';
 import { type AnyWorkloadKind, deployments, statefulSets } from './workloads.ts';
 import { perform, readPair } from './writes.ts';
 
+const OPTIONS = 'core namespaces kinds selector protectNonZero concurrency backoff leaderElection observer logger';
+
 /** Keeps a PodProtector for each selected workload, and removes it only when the workload's end is intended. */
 export class ProtectorGenerator {
   readonly #options: GeneratorOptions;
   readonly #policy: Policy;
   readonly #logger: Logger;
+  readonly #notify: Notify<GeneratorObserver>;
   readonly #factory: InformerFactory;
   readonly #pairs: Pairs;
   readonly #warnings: Warnings;
@@ -30,6 +34,7 @@ export class ProtectorGenerator {
   #leading = false;
 
   constructor(options: GeneratorOptions) {
+    checkOptionNames('a generator', options, OPTIONS);
     const { core, namespaces, kinds = [deployments, statefulSets], leaderElection, concurrency, backoff } = options;
     checkKinds(kinds);
     checkNumbers(1, { concurrency });
@@ -37,6 +42,7 @@ export class ProtectorGenerator {
     this.#options = options;
     this.#policy = { selector: parseSelector(options.selector ?? ''), protectNonZero: options.protectNonZero ?? false };
     this.#logger = options.logger ?? core.logger;
+    this.#notify = notifier(options.observer, this.#logger);
     this.#elector = leaderElection && new LeaderElector(core, leaderElection);
     this.#factory = new InformerFactory(core, { namespaces });
     this.#pairs = new Pairs(this.#factory, kinds);
@@ -58,7 +64,7 @@ export class ProtectorGenerator {
     if (this.#started) throw new UsageError('a generator runs once; make another');
     this.#started = true;
     try {
-      await this.#factory.start({ signal });
+      await this.#factory.start({ signal, timeoutMs: Infinity });
       await (this.#elector?.run((leadership) => this.#lead(leadership), { signal }) ?? this.#lead({ signal }));
     } catch (error) {
       if (!signal?.aborted) throw error;
@@ -110,12 +116,8 @@ export class ProtectorGenerator {
     }
     const [namespace, name] = key.split('/') as [string, string];
     const resource = cached.workload?.kind.resource;
-    try {
-      const durationMs = clock.monotonic() - startedAt;
-      this.#options.observer?.onReconcile?.({ namespace, name, resource, actions, durationMs, error });
-    } catch (err) {
-      this.#logger.error({ err }, 'an observer failed');
-    }
+    const durationMs = clock.monotonic() - startedAt;
+    this.#notify('onReconcile', { namespace, name, resource, actions, durationMs, error });
     if (error) throw error;
   }
 
