@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { readFile, writeFile } from 'node:fs/promises';
 import { get } from 'node:https';
-import { createServer } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { Deployment, type Kube, Lease, Pod } from 'kinform';
 import { PodProtector } from 'kinform/protect';
@@ -95,6 +95,10 @@ describe.concurrent('kinform protect', () => {
     const served = [...text.matchAll(/^# TYPE (?!process_|nodejs_)(\w+)/gm)].map(([, name]) => name);
     expect(served.filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
 
+    // A caller that never begins its TLS handshake must not hold up the exit.
+    const silent = connect(await portOf(child, 'healthz-https'), '127.0.0.1').on('error', () => {});
+    await once(silent, 'connect');
+    await page(child, '/healthz');
     const outcome = await child.kill('SIGTERM');
     expect(outcome).toMatchObject({ code: 0, stdout: '' });
     const ignored = logOf(outcome, 'warn').filter(({ flags }) => flags);

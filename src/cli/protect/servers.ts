@@ -81,6 +81,8 @@ export class Servers {
   }
 
   async #listen(server: Server, { host, port }: ListenOptions, name: string): Promise<void> {
+    // `closeAllConnections` misses one that has not finished its TLS handshake, which must not hold the process.
+    server.on('connection', (socket) => socket.unref());
     await once(server.listen({ host, port }), 'listening');
     this.#servers.push(server.on('error', (err) => this.#logger.error({ err, server: name }, 'a server failed')));
     this.#logger.info({ server: name, port: (server.address() as AddressInfo).port }, 'listening');
