@@ -6,7 +6,7 @@ import { interruptedBy } from './interrupt.ts';
 import { note } from './output.ts';
 import { addProtect } from './protect/command.ts';
 import { addSandbox } from './sandbox/command.ts';
-import { addTypes } from './types/index.ts';
+import { addTypes } from './types/command.ts';
 import { addWatch } from './watch/command.ts';
 
 const COMMANDS: readonly ((program: Command) => void)[] = [

@@ -3,6 +3,7 @@ import { InformerFactory } from '../../cache/factory.ts';
 import { TimeoutError } from '../../core/errors.ts';
 import type { ConnectionFlags, ScopeFlags } from '../flags.ts';
 import { note, print } from '../output.ts';
+import { fieldSelectorOf } from '../watch/target.ts';
 import { type Goal, meets, parseObject } from './arguments.ts';
 import { inNamespace, inSession, refOf, typedName } from './session.ts';
 
@@ -25,7 +26,7 @@ export async function wait(first: string, second: string | undefined, flags: Wai
     const ref = refOf(session, name, flags);
     const factory = new InformerFactory(kube, {
       namespaces: ref.namespace ? [ref.namespace] : undefined,
-      fieldSelector: `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`,
+      fieldSelector: fieldSelectorOf({ type, name }, undefined),
     });
     const informer = factory.informer(resource);
     informer.onFreshness(({ state, reason, error }) =>

@@ -1,1 +1,0 @@
-export { addTypes } from './command.ts';
