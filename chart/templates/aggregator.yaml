@@ -3,7 +3,7 @@
 {{- if .root.Values.worker }}
 - apiGroups: [""]
   resources: [pods]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 {{- end }}
 {{- end }}
 

@@ -11,6 +11,8 @@
 {{- define "kinform.webhook.args" }}
 {{- include "kinform.historyArgs" . }}
 - --webhook-dry-run={{ .root.Values.webhook.dryRun }}
+{{- /* No aggregator would release another cell's reservations, and its evictions would be looked up in this cluster. */}}
+- --webhook-cells={{ .root.Values.cellId }}
 - --webhook-worker-client-provider=single
 - --webhook-enable=false
 - --webhook-https-enable

@@ -111,6 +111,7 @@ describe.skipIf(!HELM)('the chart', () => {
     expect(await allowed('delete', Pod)).toEqual([]);
     expect(await allowed('create', Pod)).toEqual([]);
     expect(await allowed('get', Secret, { namespace: NAMESPACE })).toEqual([]);
+    expect(await allowed('get', Pod)).toEqual(['webhook']);
     expect(await allowed('list', Pod)).toEqual(['aggregator']);
     expect(await allowed('patch', Deployment)).toEqual(['generator']);
     expect(await allowed('patch', PodProtector)).toEqual(['generator']);

@@ -52,6 +52,7 @@ describe.skipIf(!HELM)("the chart's values", () => {
       return command?.opts();
     };
     expect(optionsOf('webhook')).toMatchObject({
+      webhookCells: ['default'],
       webhookDryRun: true,
       webhookHttpsClientCaFile: '/etc/kinform/client-ca/ca.crt',
       defaultAdmissionHistoryConfigMaxConcurrentLag: 2_000_000,
