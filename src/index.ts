@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 export * from './api/index.ts';
 export * from './cache/index.ts';
 export * from './claim/index.ts';

@@ -36,3 +36,8 @@ export function resource<T extends KubeObject = KubeObject>(definition: Resource
 export function qualifiedName({ plural, group }: ResourceDefinition): string {
   return group ? `${plural}.${group}` : plural;
 }
+
+export function checkResource(resource: Resource): void {
+  if (typeof resource?.apiVersion !== 'string')
+    throw new UsageError('name a resource: a built-in one, or resource({…})');
+}

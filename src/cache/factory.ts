@@ -9,6 +9,7 @@ import type { FactoryOptions, InformerOptions } from './options.ts';
 import { type AnyOptions, checkFactoryOptions, isSameQuery, mergeOptions, queryOf, settingsOf } from './settings.ts';
 import { SourceGroup } from './sources.ts';
 import type { Informer, WaitOptions } from './types.ts';
+import { checkWaitOptions } from './waiters.ts';
 
 const SYNC_TIMEOUT_MS = 120_000;
 
@@ -76,7 +77,9 @@ export class InformerFactory {
    * Starts every informer, and resolves once all are synced. It rejects at once with a cause that waiting will not
    * mend, such as a 403, or else after `timeoutMs` (default: 2 minutes). The informers keep trying until `stop`.
    */
-  async start({ signal, timeoutMs = SYNC_TIMEOUT_MS }: WaitOptions = {}): Promise<void> {
+  async start(options: WaitOptions = {}): Promise<void> {
+    checkWaitOptions(options);
+    const { signal, timeoutMs = SYNC_TIMEOUT_MS } = options;
     this.#checkRunning();
     signal?.throwIfAborted();
     if (!this.#unlisten) {

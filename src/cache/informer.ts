@@ -1,4 +1,4 @@
-import { keyOf, nameOf, type ObjectRef } from '../api/key.ts';
+import { keyOf, nameOf, type ObjectName, type ObjectRef } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import { qualifiedName, type Resource } from '../api/resource.ts';
 import { compareVersions } from '../api/resource-version.ts';
@@ -7,6 +7,7 @@ import { onAbort, sleep } from '../core/abort.ts';
 import { every } from '../core/clock.ts';
 import { StoppedError, TimeoutError, toError, UsageError } from '../core/errors.ts';
 import { Listeners } from '../core/listeners.ts';
+import { checkKnown } from '../core/options.ts';
 import { eventIterator } from './event-iterator.ts';
 import { Indexes, type StoreEvent } from './indexes.ts';
 import { MergedView } from './merged-view.ts';
@@ -80,11 +81,23 @@ export class SharedInformer implements Informer<KubeObject, string> {
     return { state, since, ...(reason && { reason }), ...(error && { error }), reconnects, relists, encoding };
   }
 
-  get(ref: ObjectRef): KubeObject | undefined {
-    return this.#view.get(nameOf(ref));
+  /** Whether `select` has left a field of the metadata in. */
+  keepsMetadata(field: string): boolean {
+    return this.query.shape.select?.some((path) => path === 'metadata' || path === `metadata.${field}`) ?? true;
   }
 
-  list({ namespace, selector }: ListFilter = {}): KubeObject[] {
+  get(ref: ObjectRef): KubeObject | undefined {
+    const named = nameOf(ref);
+    if (named.name && !named.namespace) this.#checkKey(named);
+    return this.#view.get(named);
+  }
+
+  list(filter: ListFilter = {}): KubeObject[] {
+    checkKnown("a cache's list", filter, ['namespace', 'selector']);
+    const { namespace, selector } = filter;
+    if (selector && !this.keepsMetadata('labels')) {
+      throw new UsageError("a selector needs the labels: add 'metadata.labels' to `select`");
+    }
     const within = this.resource.namespaced ? namespace : undefined;
     return selector ? this.#indexes.select(within, selector) : this.#view.list(within);
   }
@@ -99,7 +112,6 @@ export class SharedInformer implements Informer<KubeObject, string> {
   }
 
   subscribe(handlers: Handlers<KubeObject>): () => void {
-    if (typeof handlers !== 'object') throw new UsageError('subscribe takes { onAdd, onUpdate, onDelete }');
     return this.#subscribe(deliverTo(handlers));
   }
 
@@ -131,12 +143,8 @@ export class SharedInformer implements Informer<KubeObject, string> {
     options: WaitOptions = {},
   ): Promise<KubeObject | undefined> {
     const { namespace, name } = nameOf(ref);
+    this.#checkKey({ namespace, name });
     const key = keyOf({ namespace, name });
-    if (!name || this.resource.namespaced !== Boolean(namespace)) {
-      throw new UsageError(
-        `${JSON.stringify(key)} is not a ${this.resource.namespaced ? 'namespace/name' : 'bare name'}`,
-      );
-    }
     return this.#wait(key, JSON.stringify(key), options, () => {
       // An object in a namespace that is not watched is unknown, not absent.
       if (this.#announced.state !== 'synced' || !this.#view.sourceOf(namespace)) return undefined;
@@ -192,6 +200,13 @@ export class SharedInformer implements Informer<KubeObject, string> {
     this.#subscriptions.clear();
     this.#announce();
     return this.#stopping;
+  }
+
+  /** A key of the wrong form would pass for an absent object. */
+  #checkKey(named: ObjectName): void {
+    const { namespaced } = this.resource;
+    if (named.name && namespaced === Boolean(named.namespace)) return;
+    throw new UsageError(`${JSON.stringify(keyOf(named))} is not a ${namespaced ? 'namespace/name' : 'bare name'}`);
   }
 
   #subscribe(deliver: Deliver<KubeObject>, ended?: () => void): () => void {

@@ -1,11 +1,12 @@
 // Checks an informer's options, and splits them into what is shared and what is the caller's own.
 import type { KubeObject } from '../api/object.ts';
-import type { Resource } from '../api/resource.ts';
+import { checkResource, type Resource } from '../api/resource.ts';
 import type { Shape } from '../client/codec/codec.ts';
 import { selectorQuery } from '../client/paths.ts';
 import { checkDuration } from '../core/durations.ts';
 import { UsageError } from '../core/errors.ts';
 import { type Logger, silentLogger } from '../core/logger.ts';
+import { checkKnown } from '../core/options.ts';
 import { formatSelector } from '../labels/index.ts';
 import type { FactoryOptions, InformerOptions } from './options.ts';
 import type { Query } from './sources.ts';
@@ -26,20 +27,14 @@ const FACTORY_KEYS = ['namespaces', 'labelSelector', 'fieldSelector', 'resyncMs'
 const INFORMER_KEYS = [...FACTORY_KEYS, 'indexes', 'managedFields', 'select', 'metadataOnly', 'transform'];
 
 export function checkFactoryOptions(options: FactoryOptions): FactoryOptions {
-  checkKeys(options, FACTORY_KEYS);
+  checkKnown('a factory', options, FACTORY_KEYS);
   return { ...options, namespaces: checkNamespaces(options.namespaces) };
 }
 
 /** An option that the informer leaves undefined takes the factory's value. */
 export function mergeOptions(defaults: FactoryOptions, options: AnyOptions): AnyOptions {
-  checkKeys(options, INFORMER_KEYS);
+  checkKnown('an informer', options, INFORMER_KEYS);
   return { ...defaults, ...Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) };
-}
-
-/** A misspelt `namespace` would otherwise widen the scope without a word. */
-function checkKeys(options: object, known: readonly string[]): void {
-  const unknown = Object.keys(options).find((key) => !known.includes(key));
-  if (unknown) throw new UsageError(`there is no option ${JSON.stringify(unknown)}; there are ${known.join(', ')}`);
 }
 
 function checkNamespaces(namespaces: readonly string[] | undefined): readonly string[] | undefined {
@@ -57,8 +52,7 @@ function checkNamespaces(namespaces: readonly string[] | undefined): readonly st
 
 export function queryOf(resource: Resource, options: AnyOptions): Query {
   const { select, metadataOnly = false, managedFields = false, encoding, transform, fieldSelector = '' } = options;
-  if (typeof resource?.apiVersion !== 'string')
-    throw new UsageError('name a resource: a built-in one, or resource({…})');
+  checkResource(resource);
   selectorQuery({ fieldSelector });
   const paths = Array.isArray(select) ? [...new Set(select)].sort() : select;
   const labelSelector = formatSelector(options.labelSelector ?? '');

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { keyOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
-import { KinformError, toError } from '../core/errors.ts';
+import { KinformError, toError, UsageError } from '../core/errors.ts';
 import { Backlog } from './backlog.ts';
 import { runSlice, SLICE_MS } from './slices.ts';
 import type { Handlers, InformerEvent } from './types.ts';
@@ -9,6 +9,11 @@ import type { Handlers, InformerEvent } from './types.ts';
 export type Deliver<T> = (event: InformerEvent<T>) => unknown;
 
 export function deliverTo<T>(handlers: Handlers<T>): Deliver<T> {
+  // An instance of a class may have other members.
+  const isMisspelt = (name: string): boolean => /^on(?!(Add|Update|Delete)$)[A-Z]/.test(name);
+  if (typeof handlers !== 'object' || Object.keys(handlers).some(isMisspelt)) {
+    throw new UsageError('subscribe takes { onAdd, onUpdate, onDelete }');
+  }
   return (event) => {
     if (event.type === 'ADDED') return handlers.onAdd?.(event.object, { initial: event.initial });
     if (event.type === 'MODIFIED') return handlers.onUpdate?.(event.before, event.object, { resync: event.resync });

@@ -1,10 +1,15 @@
 import { onAbort, Scope } from '../core/abort.ts';
 import type { Clock } from '../core/clock.ts';
 import { checkDuration } from '../core/durations.ts';
+import { checkKnown } from '../core/options.ts';
 import type { WaitOptions } from './types.ts';
 
 /** Settles a wait by returning a box or by throwing. Undefined means not yet. */
 export type Check<T> = () => { readonly value: T } | undefined;
+
+export function checkWaitOptions(options: WaitOptions): void {
+  checkKnown('a wait', options, ['signal', 'timeoutMs']);
+}
 
 /** Promises that wait for conditions, grouped by the key whose change could meet them. */
 export class Waiters {
@@ -23,6 +28,7 @@ export class Waiters {
 
   wait<T>(key: string, check: Check<T>, options: WaitOptions, timedOut: (ms: number) => Error): Promise<T> {
     return new Promise((resolve, reject) => {
+      checkWaitOptions(options);
       const timeoutMs = checkDuration('timeoutMs', options.timeoutMs ?? Infinity);
       const scope = new Scope(options.signal, this.#stopped);
       const waiters = this.#byKey.get(key) ?? new Set();

@@ -170,7 +170,7 @@ export class Watcher {
     this.#step = next;
     this.#justListed = false;
     if (unsupported) {
-      this.#logger.debug({ err: error }, 'no streaming list; listing instead');
+      this.#logger.debug({ reason: error.message }, 'no streaming list; listing instead');
       this.#streamRefused = true;
       return;
     }

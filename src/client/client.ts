@@ -7,6 +7,7 @@ import { type Clock, systemClock } from '../core/clock.ts';
 import { UsageError } from '../core/errors.ts';
 import { type Logger, silentLogger } from '../core/logger.ts';
 import type { RateLimit } from '../core/token-bucket.ts';
+import { checkOptions } from './arguments.ts';
 import { readBytes, readJson } from './body.ts';
 import * as calls from './calls.ts';
 import type { Encoding, Held, Shape } from './codec/codec.ts';
@@ -19,6 +20,7 @@ import { type Call, Requester } from './requester.ts';
 
 /** Finds a cluster as kubectl does, or through the pod's service account. It sends no request. */
 export async function connect(options: O.ConnectOptions = {}): Promise<Kube> {
+  checkOptions('connect', options);
   const { clock = systemClock, logger = silentLogger } = options;
   return new Kube(await loadConfig(options, { clock, logger }), options);
 }
@@ -45,6 +47,7 @@ export class Kube {
 
   /** A consistent read of one object. Rejects with a NotFoundError if there is none. */
   async get<T extends KubeObject>(resource: Resource<T>, ref: ObjectRef, options: O.GetOptions = {}): Promise<T> {
+    checkOptions('get', options);
     return this.#json(calls.get(resource, ref, options), options);
   }
 
@@ -59,6 +62,7 @@ export class Kube {
   ): Promise<O.ObjectList<MetadataOnly<T>>>;
   list<T extends KubeObject>(resource: Resource<T>, options?: O.ListOptions): Promise<O.ObjectList<T>>;
   async list(resource: Resource, options: O.ListOptions & Shape = {}): Promise<O.ObjectList<KubeObject>> {
+    checkOptions('list', options);
     const { select, metadataOnly } = options;
     return this.reader(resource, { select, metadataOnly, managedFields: true }).list(options);
   }
@@ -68,6 +72,7 @@ export class Kube {
     resource: Resource<T>,
     options: O.WatchOptions = {},
   ): AsyncGenerator<O.WatchEvent<T>, void> {
+    checkOptions('watch', options);
     // JSON, since a single request could not start over on meeting a protobuf field that the table lacks.
     for await (const events of this.reader<T>(resource, { managedFields: true }, 'json').watch(options)) yield* events;
   }
@@ -77,6 +82,7 @@ export class Kube {
     object: NoInfer<Draft<T>>,
     options: O.WriteOptions = {},
   ): Promise<T> {
+    checkOptions('create', options);
     return this.#json(calls.create(resource, object, this.#managed(options)), options);
   }
 
@@ -86,6 +92,7 @@ export class Kube {
     object: NoInfer<T>,
     options: O.WriteOptions = {},
   ): Promise<T> {
+    checkOptions('update', options);
     return this.#json(calls.update(resource, object, this.#managed(options)), options);
   }
 
@@ -96,6 +103,7 @@ export class Kube {
     patch: NoInfer<Patch<T>> | readonly O.JsonPatchOperation[],
     options: O.PatchOptions = {},
   ): Promise<T> {
+    checkOptions('patch', options);
     return this.#json(calls.patch(resource, ref, patch, this.#managed(options)), options);
   }
 
@@ -105,6 +113,7 @@ export class Kube {
     object: NoInfer<Patch<T>>,
     options: O.ApplyOptions = {},
   ): Promise<T> {
+    checkOptions('apply', options);
     return this.#json(calls.apply(resource, object as object, this.#managed(options)), options);
   }
 
@@ -114,12 +123,14 @@ export class Kube {
     ref: ObjectRef,
     options: O.DeleteOptions = {},
   ): Promise<T | undefined> {
+    checkOptions('delete', options);
     const answer = await this.#json<T>(calls.remove(resource, ref, options), options);
     return answer.metadata?.uid ? answer : undefined;
   }
 
   /** Deletes all that match, in one namespace if the resource has them. */
   async deleteCollection(resource: Resource, options: O.Selection & O.DeleteOptions): Promise<void> {
+    checkOptions('deleteCollection', options);
     await this.#requester.call(calls.removeAll(resource, options), options, async ({ body }) => {
       for await (const _ of body);
     });
@@ -127,10 +138,11 @@ export class Kube {
 
   /** Deletes a pod if its disruption budgets allow. A TooManyRequestsError means not yet. */
   async evict(ref: ObjectRef, options: O.DeleteOptions = {}): Promise<void> {
+    checkOptions('evict', options);
     const { namespace, name } = nameOf(ref);
     const deleteOptions = calls.deleteOptions(options);
     const body = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name }, deleteOptions };
-    await this.subresource(Pod, ref, 'eviction', { ...options, body });
+    await this.#json(calls.subresource(Pod, ref, 'eviction', { body }), options);
   }
 
   /** A subresource with a type of its own, such as `scale`, `binding` or `token`. */
@@ -140,16 +152,19 @@ export class Kube {
     name: string,
     options: O.RawRequestOptions = {},
   ): Promise<Out> {
+    checkOptions('subresource', options);
     return this.#json(calls.subresource(resource, ref, name, options), options);
   }
 
   /** Any JSON endpoint, such as `/version`. Escape what you put in `path`. */
   async request<Out = unknown>(options: O.RawRequestOptions & { readonly path: string }): Promise<Out> {
+    checkOptions('request', options);
     return this.#json(calls.raw(options.path, options), options);
   }
 
   /** A container's log so far. */
   async logs(ref: ObjectRef, options: O.LogOptions = {}): Promise<string> {
+    checkOptions('logs', options);
     const { container, previous, tailLines, sinceSeconds, timestamps } = options;
     const call = calls.subresource(Pod, ref, 'log', {
       query: { container, previous, tailLines, sinceSeconds, timestamps },

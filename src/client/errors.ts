@@ -100,8 +100,11 @@ export function describe({ verb, resource, namespace, name }: Action): string {
   return `${verb} ${resource}${named}${namespace ? ` in namespace ${JSON.stringify(namespace)}` : ''}`;
 }
 
-function advice({ verb, namespace }: Action, { code, message = '' }: Status): string {
+function advice({ verb, resource, namespace }: Action, { code, message = '', details }: Status): string {
   if (code === 401) return '; check that the credentials are current and meant for this cluster';
+  // A 404 that names no object is about the resource itself.
+  if (code === 404 && !details?.name && /^[^/]+\./.test(resource))
+    return '; check that its CRD is installed, with this version, plural and scope';
   if (code !== 403 || !message.includes(`cannot ${verb} resource`)) return '';
   return `; add the verb "${verb}" to a ${namespace ? 'Role' : 'ClusterRole'}`;
 }

@@ -1,5 +1,5 @@
 import { nameOf, type ObjectRef } from '../api/key.ts';
-import { qualifiedName, type Resource } from '../api/resource.ts';
+import { checkResource, qualifiedName, type Resource } from '../api/resource.ts';
 import { UsageError } from '../core/errors.ts';
 import { checkSelectorLength } from '../core/limits.ts';
 import type { Action } from './errors.ts';
@@ -14,6 +14,7 @@ export interface Target {
 }
 
 export function collectionTarget(verb: string, resource: Resource, scope: string | undefined): Target {
+  checkResource(resource);
   const namespace = resource.namespaced ? scope : undefined;
   const root = resource.group ? '/apis' : '/api';
   const within = namespace === undefined ? '' : `/namespaces/${segment('namespace', namespace)}`;
@@ -24,6 +25,7 @@ export function collectionTarget(verb: string, resource: Resource, scope: string
 }
 
 export function objectTarget(verb: string, resource: Resource, ref: ObjectRef, subresource?: string): Target {
+  checkResource(resource);
   const { namespace, name } = nameOf(ref);
   if (!resource.namespaced && typeof ref === 'string' && namespace !== undefined) {
     throw new UsageError(`${qualifiedName(resource)} have no namespace: drop it from ${JSON.stringify(ref)}`);
@@ -38,7 +40,9 @@ export function objectTarget(verb: string, resource: Resource, ref: ObjectRef, s
 
 export function requireNamespace(resource: Resource, namespace: string | undefined): string | undefined {
   if (namespace || !resource.namespaced) return namespace;
-  throw new UsageError(`${qualifiedName(resource)} are namespaced: give a namespace, as in "shop/web-0"`);
+  throw new UsageError(
+    `${qualifiedName(resource)} are namespaced: give a namespace, in the options, the metadata or a key like "shop/web-0"`,
+  );
 }
 
 /** The server decodes a path before it routes it, so escaping alone would not keep these as text. */

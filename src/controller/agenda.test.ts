@@ -15,6 +15,7 @@ function setUp() {
       reason: { type: 'updated' },
       object: { metadata: { uid: 'u', resourceVersion: String(version) } },
       specChanged,
+      isPrimary: true,
     });
   /** Starts a write. Its `answer` returns the function by which the cache shows it. */
   const write = (version, statusOnly = true) => {
@@ -66,6 +67,21 @@ test('an echo does not wake a key after a terminal error', async () => {
   event(1);
   expect(queue.size).toBe(0);
 });
+
+test.each([
+  ['end', 'echo'],
+  ['echo', 'end'],
+])(
+  "another's new spec, answered to a write that changed nothing, outlives a terminal error: %s, %s",
+  async (...order) => {
+    const { queue, agenda, event, write, begin } = setUp();
+    await begin();
+    write(1, false)();
+    const steps = { echo: () => event(1, true), end: () => agenda.end('k', { type: 'terminal' }) };
+    for (const step of order) steps[step]();
+    expect(queue.ready).toBe(1);
+  },
+);
 
 /** Runs a key that writes every time, until it has to wait. Returns how often it ran. */
 async function spin({ queue, agenda, event, write, begin }, { changesSpec, answered }) {

@@ -17,6 +17,8 @@ export interface Cause extends AddOptions {
   readonly object?: KubeObject;
   /** The generation moved, which no write of a status does. */
   readonly specChanged?: boolean;
+  /** The event is of the reconciled object itself. */
+  readonly isPrimary?: boolean;
 }
 
 /** A write that was made, and a promise that resolves once the caches have shown it. */
@@ -36,7 +38,9 @@ class KeyState {
   echoed = false;
   disturbed = false;
   running = false;
-  failed = false;
+  outcome: Outcome['type'] = 'success';
+  /** An echo brought a new spec of the reconciled object. A write that changed nothing answers with another's. */
+  respecified = false;
   streak = 0;
   writing = 0;
   /** An echo can outrun the answer to its write, so what comes during a write is judged after it. */
@@ -65,7 +69,8 @@ export class Agenda {
     const state = this.#stateOf(key);
     if (state.writing > 0 && cause.object) state.unjudged.push(cause);
     else if ([...state.written].some((written) => isEcho(cause, written))) {
-      if (state.failed) return;
+      if (cause.isPrimary && cause.specChanged) state.respecified = true;
+      if (!heedsEchoes(state)) return;
       state.echoed = true;
       if (cause.specChanged && cause.object) state.stirred.add(cause.object.metadata.uid);
       remember(state, { ...cause.reason, own: true });
@@ -78,7 +83,7 @@ export class Agenda {
       remember(state, cause.reason);
       this.#echo(key, state);
     } else {
-      this.#queue.add(key, cause);
+      this.#queue.add(key, { priority: cause.priority, delayMs: cause.delayMs });
       state.disturbed = true;
       remember(state, cause.reason);
     }
@@ -94,7 +99,8 @@ export class Agenda {
       state.streak = 0;
       state.stirred.clear();
     }
-    Object.assign(state, { reasons: [], echoed: false, disturbed: false, running: true, failed: false });
+    Object.assign(state, { reasons: [], echoed: false, disturbed: false, respecified: false });
+    Object.assign(state, { running: true, outcome: 'success' });
     return reasons.length > 0 ? reasons : [{ type: this.#queue.failures(key) > 0 ? 'retry' : 'requeue' }];
   }
 
@@ -116,11 +122,13 @@ export class Agenda {
   end(key: string, outcome: Outcome): void {
     const state = this.#stateOf(key);
     state.running = false;
-    state.failed = outcome.type !== 'success';
+    state.outcome = outcome.type;
     if (outcome.type === 'error') this.#queue.retry(key);
     else this.#queue.forget(key);
-    if (outcome.type === 'success') {
-      if (outcome.requeueAfterMs !== undefined) this.#queue.add(key, { delayMs: outcome.requeueAfterMs });
+    if (outcome.type === 'success' && outcome.requeueAfterMs !== undefined) {
+      this.#queue.add(key, { delayMs: outcome.requeueAfterMs });
+    }
+    if (heedsEchoes(state)) {
       if (state.echoed) this.#echo(key, state);
     } else {
       state.echoed = false;
@@ -144,6 +152,11 @@ export class Agenda {
     const busy = state.running || state.reasons.length + state.writing + state.written.size > 0;
     if (!busy && this.#states.get(key) === state) this.#states.delete(key);
   }
+}
+
+/** A failure has its retry. A terminal one has none, so a new spec must not pass for a mere echo. */
+function heedsEchoes({ outcome, respecified }: KeyState): boolean {
+  return outcome === 'success' || (outcome === 'terminal' && respecified);
 }
 
 function isEcho({ object, reason, specChanged }: Cause, { uid, resourceVersion, statusOnly }: Written): boolean {

@@ -17,8 +17,3 @@ export function covers({ namespaces }: Cache, namespace: string | undefined): bo
 export function isWhole({ query: { shape, transform } }: Cache): boolean {
   return !(shape.select || shape.metadataOnly || transform);
 }
-
-/** Whether `select` has left a field of the metadata in. */
-export function keepsMetadata({ query: { shape } }: Cache, field: string): boolean {
-  return shape.select?.some((path) => path === 'metadata' || path === `metadata.${field}`) ?? true;
-}

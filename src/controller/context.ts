@@ -7,7 +7,7 @@ import type { Kube } from '../client/client.ts';
 import { ConflictError, NotFoundError } from '../client/errors.ts';
 import type { DeleteOptions, PatchOptions, WriteOptions } from '../client/options.ts';
 import { UsageError } from '../core/errors.ts';
-import { type Cache, covers, isWhole, keepsMetadata, sameResource } from './caches.ts';
+import { type Cache, covers, isWhole, sameResource } from './caches.ts';
 import { BY_CONTROLLER } from './controller.ts';
 import { NotOwnedError, ObsoleteError } from './errors.ts';
 import type { Kinds } from './kinds.ts';
@@ -42,8 +42,9 @@ export function keyContext(run: Run, owner?: Owner): T.KeyContext {
       first instanceof Object && 'plural' in first
         ? apply(run, owner, first, second as Body, third)
         : apply(run, owner, await run.kinds.of((first ?? {}) as KubeObject, signal), first, second),
-    create: async (resource: Resource, object: Body, options: WriteOptions & T.OwnerOptions = {}) => {
-      const draft = placed(run, options.owner === false ? undefined : owner, resource, object);
+    create: async (resource: Resource, object: Body, given: WriteOptions & T.OwnerOptions = {}) => {
+      const { owner: owns = true, ...options } = given;
+      const draft = placed(run, owns ? owner : undefined, resource, object);
       const target = { namespace: draft.metadata.namespace, name: draft.metadata.name ?? '' };
       return run.writer.write({ resource, target }, options, (fenced) => run.kube.create(resource, draft, fenced));
     },
@@ -154,7 +155,7 @@ function apply(
 function checkOwned({ plan, key }: Run, owner: Owner, resource: Resource, target: ObjectName, adopt: boolean): void {
   for (const cache of plan.caches) {
     const existing =
-      sameResource(cache.resource, resource) && keepsMetadata(cache, 'ownerReferences') && cache.get(target);
+      sameResource(cache.resource, resource) && cache.keepsMetadata('ownerReferences') && cache.get(target);
     const controller = existing ? controllerOf(existing) : undefined;
     if (!existing || (controller ? controller.uid === owner.object.metadata.uid : adopt)) continue;
     const why = controller

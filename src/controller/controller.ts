@@ -5,10 +5,11 @@ import { qualifiedName, type Resource } from '../api/resource.ts';
 import type { InformerFactory } from '../cache/factory.ts';
 import { checkDuration } from '../core/durations.ts';
 import { UsageError } from '../core/errors.ts';
-import { checkCount, checkKnown } from '../queue/check.ts';
+import { checkKnown } from '../core/options.ts';
+import { checkCount } from '../queue/check.ts';
 import { type AddOptions, PACING_OPTIONS } from '../queue/options.ts';
 import { WorkQueue } from '../queue/work-queue.ts';
-import { type Cache, keepsMetadata } from './caches.ts';
+import type { Cache } from './caches.ts';
 import type { ControllerOptions, OwnsOptions, ScopeOptions, TriggerOptions } from './options.ts';
 import { controllerOf, ownerKeys } from './ownership.ts';
 import type { Plan } from './plan.ts';
@@ -238,6 +239,6 @@ function checkFunction<F>(where: string, value: F): F {
 }
 
 function requireMetadata(cache: Cache, user: string, fields: readonly string[]): void {
-  const lacking = fields.find((field) => !keepsMetadata(cache, field));
+  const lacking = fields.find((field) => !cache.keepsMetadata(field));
   if (lacking) throw new UsageError(`${user} needs metadata.${lacking}; add it to the informer's select`);
 }

@@ -89,7 +89,7 @@ export class Loop {
       const replay = type === 'initial' || type === 'resync';
       const reason = { type, kind: cache.resource.kind, key: keyOf(object) };
       const specChanged = before.metadata.generation !== object.metadata.generation;
-      const cause = replay ? { reason, priority: 'low' as const } : { reason, object, specChanged };
+      const cause = replay ? { reason, priority: 'low' as const } : { reason, object, specChanged, isPrimary };
       for (const key of new Set(keys)) this.#agenda.note(key, cause);
     };
     return cache.subscribe({

@@ -3,9 +3,9 @@ import { InformerFactory } from '../cache/factory.ts';
 import type { Kube } from '../client/client.ts';
 import { onAbort, Scope } from '../core/abort.ts';
 import { StoppedError, UsageError } from '../core/errors.ts';
+import { checkKnown } from '../core/options.ts';
 import { LeaderElector } from '../election/elector.ts';
 import type { Leadership } from '../election/term.ts';
-import { checkKnown } from '../queue/check.ts';
 import type { Cache } from './caches.ts';
 import { Controller, type Host } from './controller.ts';
 import { Endpoints, type Page } from './endpoints.ts';
@@ -93,7 +93,9 @@ export class Manager {
    * Resolves after a clean shutdown. Rejects, with everything stopped, if the start fails, a task throws, or work
    * outlasts `shutdownTimeoutMs`. A lost leadership is not an end: the process stands by and campaigns again.
    */
-  async run({ signal, handleSignals = true }: RunOptions = {}): Promise<void> {
+  async run(options: RunOptions = {}): Promise<void> {
+    checkKnown('run', options, ['signal', 'handleSignals']);
+    const { signal, handleSignals = true } = options;
     this.#checkOpen();
     const idle = this.#plans.find((plan) => !(plan.reconcile || plan.onGone || plan.finalizers.size > 0));
     if (idle) throw new UsageError(`the controller "${idle.name}" has nothing to do; call reconcile on it`);

@@ -1,6 +1,6 @@
 import { checkDuration } from '../core/durations.ts';
 import { UsageError } from '../core/errors.ts';
-import { checkKnown } from '../queue/check.ts';
+import { checkKnown } from '../core/options.ts';
 import type { ManagerOptions } from './options.ts';
 
 const DURATIONS = ['resyncMs', 'maxStaleMs', 'syncTimeoutMs', 'shutdownTimeoutMs'] as const;
@@ -10,11 +10,11 @@ export function checkManagerOptions(options: ManagerOptions): ManagerOptions {
   const { probes, metrics } = options;
   checkKnown('a manager', options, [...OTHERS, ...DURATIONS]);
   for (const name of DURATIONS) checkDuration(name, options[name] ?? 0);
-  if (probes) {
+  if (probes !== undefined) {
     checkKnown('probes', probes, ['port', 'host']);
     checkPort('probes', probes.port);
   }
-  if (metrics) {
+  if (metrics !== undefined) {
     checkKnown('metrics', metrics, ['port', 'host', 'registry']);
     if (metrics.port !== undefined || !metrics.registry) checkPort('metrics', metrics.port);
   }

@@ -52,7 +52,7 @@ export class Writer {
     try {
       const answer = await send({
         ...options,
-        fieldManager: options.fieldManager ?? fieldManager,
+        ...(!aim.deletes && { fieldManager: options.fieldManager ?? fieldManager }),
         signal: scope.signal,
         guard,
       });

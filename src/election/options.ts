@@ -1,6 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
+import { checkDuration } from '../core/durations.ts';
 import { UsageError } from '../core/errors.ts';
+import { checkKnown } from '../core/options.ts';
 
 export interface LeaderElectionOptions {
   /** The Lease's name. */
@@ -19,8 +21,13 @@ export interface LeaderElectionOptions {
 
 export type ElectionSettings = { readonly [K in keyof LeaderElectionOptions]-?: NonNullable<LeaderElectionOptions[K]> };
 
+const KEYS = ['name', 'namespace', 'identity', 'leaseDurationMs', 'renewDeadlineMs', 'retryPeriodMs'];
+/** Under this, a duration was surely meant as seconds. */
+const MIN_DURATION_MS = 100;
+
 /** Fills in the defaults, and refuses timings under which two could lead at once. */
 export function electionSettings(options: LeaderElectionOptions, defaultNamespace: string): ElectionSettings {
+  checkKnown('leader election', options, KEYS);
   const {
     name,
     namespace = defaultNamespace,
@@ -28,10 +35,7 @@ export function electionSettings(options: LeaderElectionOptions, defaultNamespac
     leaseDurationMs = 15_000,
     renewDeadlineMs = (leaseDurationMs * 2) / 3,
     retryPeriodMs = renewDeadlineMs / 5,
-    ...rest
   } = options;
-  const [unknown] = Object.keys(rest);
-  if (unknown !== undefined) throw new UsageError(`leader election has no option ${JSON.stringify(unknown)}`);
   for (const [field, value] of Object.entries({ name, namespace, identity })) {
     if (typeof value !== 'string' || value === '') throw new UsageError(`leader election needs a non-empty ${field}`);
   }
@@ -42,5 +46,6 @@ export function electionSettings(options: LeaderElectionOptions, defaultNamespac
       `leader election needs leaseDurationMs > renewDeadlineMs > 1.2 × retryPeriodMs > 0, not ${timings.join(', ')}`,
     );
   }
+  checkDuration('leaseDurationMs', leaseDurationMs, MIN_DURATION_MS);
   return { name, namespace, identity, leaseDurationMs, renewDeadlineMs, retryPeriodMs };
 }

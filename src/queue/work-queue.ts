@@ -2,8 +2,9 @@ import { abortable, onAbort } from '../core/abort.ts';
 import { type BackoffOptions, backoffMs } from '../core/backoff.ts';
 import { type Clock, systemClock } from '../core/clock.ts';
 import { toError, UsageError } from '../core/errors.ts';
+import { checkKnown } from '../core/options.ts';
 import { TokenBucket } from '../core/token-bucket.ts';
-import { checkCount, checkKnown, checkMs } from './check.ts';
+import { checkCount, checkMs } from './check.ts';
 import { Lanes, moreUrgent, PRIORITIES, type Priority } from './lanes.ts';
 import {
   type AddOptions,
@@ -73,7 +74,9 @@ export class WorkQueue<K extends NonNullable<unknown> = string> {
   }
 
   /** Asks for `key` to be worked on. Does nothing after `shutdown`. */
-  add(key: K, { priority = 'normal', delayMs }: AddOptions = {}): void {
+  add(key: K, options: AddOptions = {}): void {
+    checkKnown('add', options, ['priority', 'delayMs']);
+    const { priority = 'normal', delayMs } = options;
     if (key === undefined || key === null) throw new UsageError(`a queue's key cannot be ${key}`);
     if (!PRIORITIES.includes(priority)) {
       throw new UsageError(`a priority is one of ${PRIORITIES.join(', ')}, not ${String(priority)}`);

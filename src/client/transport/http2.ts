@@ -38,7 +38,8 @@ export class Http2Channel implements Channel {
     this.closed = new Promise((resolve) => socket.once('close', () => resolve()));
     this.#session.on('error', (error) => this.destroy(error));
     this.#session.on('goaway', () => this.retire());
-    this.#session.setTimeout(IDLE_MS, () => this.#streams === 0 && this.destroy());
+    this.#session.setTimeout(IDLE_MS);
+    this.#session.on('timeout', () => this.#streams === 0 && this.destroy());
   }
 
   /** Resolves once the server has spoken, which under TLS 1.3 is when it is known to accept our certificate. */

@@ -1,0 +1,12 @@
+import { UsageError } from './errors.ts';
+
+/** Refuses an option that is not in `known`: a misspelt `dryRun` or `namespace` would do harm without a word. */
+export function checkKnown(what: string, options: object, known: readonly string[]): void {
+  if (typeof options !== 'object' || options === null) {
+    throw new UsageError(`${what} takes an object with any of ${known.join(', ')}`);
+  }
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown !== undefined) {
+    throw new UsageError(`${what} has no option ${JSON.stringify(unknown)}; it has ${known.join(', ')}`);
+  }
+}
