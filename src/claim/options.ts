@@ -1,6 +1,7 @@
 import type { KubeObject } from '../api/object.ts';
 import { checkDuration } from '../core/durations.ts';
 import { UsageError } from '../core/errors.ts';
+import { checkKnown } from '../core/options.ts';
 import { checkLabel, parseSelector, type Selector } from '../labels/index.ts';
 import { annotationKey } from './record.ts';
 
@@ -25,9 +26,7 @@ const MIN_TTL_MS = 1000;
 const MAX_TTL_MS = 365 * 86_400_000;
 
 export function checkPoolOptions<T extends KubeObject>(options: PoolOptions<T>): void {
-  // A misspelt `selector` would otherwise put every object in the pool.
-  const unknown = Object.keys(options).find((key) => !KEYS.includes(key));
-  if (unknown) throw new UsageError(`a pool has no option ${JSON.stringify(unknown)}; it has ${KEYS.join(', ')}`);
+  checkKnown('a pool', options, KEYS);
   const { label, selector = '', eligible, ttlMs } = options;
   checkLabel(label);
   if (annotationKey(label).indexOf('/') > 253) {

@@ -3,6 +3,7 @@ import type { KubeObject } from '../api/object.ts';
 import { qualifiedName, type Resource } from '../api/resource.ts';
 import { compareVersions } from '../api/resource-version.ts';
 import type { Freshness, Informer, WaitOptions } from '../cache/types.ts';
+import { checkWaitOptions } from '../cache/waiters.ts';
 import type { Kube } from '../client/client.ts';
 import { onAbort } from '../core/abort.ts';
 import { every } from '../core/clock.ts';
@@ -109,6 +110,7 @@ export class Pool<T extends KubeObject> {
   async #request(owner: string, patient: boolean, options: WaitOptions): Promise<Claim<T> | undefined> {
     const { kube, resource, label } = this.#target;
     checkValue(label, owner);
+    checkWaitOptions(options);
     this.#lifetime.signal.throwIfAborted();
     if (!this.#started) throw new UsageError('start the pool before claiming from it');
     const scope = waitScope(kube.clock, options, () => {

@@ -2,6 +2,7 @@ import type { ObjectRef } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import type { Resource } from '../api/resource.ts';
 import type { Kube } from '../client/client.ts';
+import { checkKnown } from '../core/options.ts';
 import { checkLabel, checkValue } from '../labels/label.ts';
 import { notStoredError } from './errors.ts';
 import { guardedPatch, readObject } from './guarded-patch.ts';
@@ -32,8 +33,10 @@ export async function swapLabel<T extends KubeObject>(
   kube: Kube,
   resource: Resource<T>,
   ref: ObjectRef,
-  { label, from, to, signal }: SwapLabelOptions,
+  options: SwapLabelOptions,
 ): Promise<SwapLabelResult<T>> {
+  checkKnown('swapLabel', options, ['label', 'from', 'to', 'signal']);
+  const { label, from, to, signal } = options;
   checkLabel(label, from);
   if (to !== null) checkValue(label, to);
   const target = { kube, resource, label };

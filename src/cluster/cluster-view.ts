@@ -6,6 +6,7 @@ import type { Kube } from '../client/client.ts';
 import { abortable, onAbort } from '../core/abort.ts';
 import { checkDuration } from '../core/durations.ts';
 import { StoppedError, UsageError } from '../core/errors.ts';
+import { checkKnown } from '../core/options.ts';
 import { Attachments, type VolumeAttachmentsError } from './attachments.ts';
 import type { ClusterViewOptions } from './options.ts';
 import { NodeView, PodView, VolumeAttachmentView } from './views.ts';
@@ -27,8 +28,7 @@ export class ClusterView {
   #required: readonly Informer<KubeObject>[] | undefined;
 
   constructor(kube: Kube, options: ClusterViewOptions) {
-    const unknown = Object.keys(options).find((key) => !KEYS.includes(key));
-    if (unknown) throw new UsageError(`there is no option ${JSON.stringify(unknown)}; there are ${KEYS.join(', ')}`);
+    checkKnown('a cluster view', options, KEYS);
     const { nodes, pods, volumeAttachments, resyncMs, onError } = options;
     const syncTimeoutMs = checkDuration('syncTimeoutMs', options.syncTimeoutMs ?? 30_000, 1);
     const recheckMs = checkDuration('recheckMs', options.recheckMs ?? 10_000, 1);

@@ -2,6 +2,7 @@ import type { Node, Pod, VolumeAttachment } from '../api/builtins.ts';
 import type { KubeObject } from '../api/object.ts';
 import type { Informer, ListFilter, WaitOptions } from '../cache/types.ts';
 import type { Clock } from '../core/clock.ts';
+import { UsageError } from '../core/errors.ts';
 import { type DepartureOptions, NodeIndex } from './node-index.ts';
 
 /** Reads from one cache. Objects are deeply frozen and come in no set order. */
@@ -45,6 +46,7 @@ export class PodView extends View<Pod> {
   }
 
   get(namespace: string, name: string): Pod | undefined {
+    if (name === undefined) throw new UsageError('give the namespace and the name as two arguments');
     return this.informer.get({ namespace, name });
   }
 

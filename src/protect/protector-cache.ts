@@ -2,6 +2,7 @@ import { toError } from '../core/errors.ts';
 import {
   type Informer,
   type InformerFactory,
+  KinformError,
   type Kube,
   keyOf,
   type Labels,
@@ -53,6 +54,17 @@ export class ProtectorCache {
   /** The newest known version of a valid protector. */
   get(key: string): PodProtector | undefined {
     return this.#invalid.has(key) ? undefined : (this.#newer.get(key) ?? this.informer.get(key));
+  }
+
+  /** Rejects if the server says that statuses may not be written. With no answer, the first write will tell. */
+  async checkWritable(signal: AbortSignal | undefined): Promise<void> {
+    const access = { verb: 'update', resource: PodProtector, subresource: 'status' };
+    for (const namespace of this.informer.namespaces ?? [undefined]) {
+      const options = { signal, timeoutMs: 10_000, retry: false };
+      if (await this.#core.can({ ...access, namespace }, options).catch(() => true)) continue;
+      const role = namespace ? `a Role in "${namespace}"` : 'a ClusterRole';
+      throw new KinformError(`this user may not update podprotectors/status; add the verb "update" to ${role}`);
+    }
   }
 
   /** A consistent read. */

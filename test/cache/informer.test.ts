@@ -306,7 +306,7 @@ describe.concurrent('the factory', () => {
 
   test('refuses a misspelt option, a bad selector and one past the limit', async (t) => {
     const { factory } = await scene(t);
-    t.expect(() => factory.informer(ConfigMap, { namespace: 'x' } as never)).toThrow('there is no option "namespace"');
+    t.expect(() => factory.informer(ConfigMap, { namespace: 'x' } as never)).toThrow('has no option "namespace"');
     t.expect(() => factory.informer(ConfigMap, { labelSelector: 'a in (' })).toThrow(/selector/);
     const huge = 'a'.repeat(2 * 1024 * 1024 + 1);
     for (const option of ['labelSelector', 'fieldSelector'])

@@ -136,6 +136,27 @@ describe.concurrent('the aggregator', () => {
     await Promise.all([site.counted(1), site.counted(1, 0, 'later')]);
   });
 
+  it('takes the first count of a new protector from the server, not from a stalled watch', async (context) => {
+    const site = await Site.open(context);
+    const [{ proxy, kube }] = await Promise.all([site.proxy(), site.addReadyPods(3), site.protect(0)]);
+    proxy.inject(SILENT_WATCH);
+    site.aggregator({ worker: kube });
+    await site.counted(3);
+    await site.remove('web-0');
+    await site.protect(2, {}, 'later');
+    await eventually(async () => expect((await site.numbers('later')).available).toBeDefined());
+    expect(await site.numbers('later')).toEqual({ available: 2, reserved: 0 });
+  });
+
+  it('does not start, and neither does a webhook, without the right to write status', async (context) => {
+    const site = await Site.open(context);
+    const rules = [{ apiGroups: ['*'], resources: ['pods', 'podprotectors'], verbs: ['get', 'list', 'watch'] }];
+    const core = await (await site.plane.addUser(site.namespace, { rules })).connect();
+    const refusal = 'may not update podprotectors/status';
+    await expect(new Aggregator({ core }).run()).rejects.toThrow(refusal);
+    await expect(site.webhook({ core })).rejects.toThrow(refusal);
+  });
+
   it('keeps the reservation of a pod that has only left the cell', async (context) => {
     const site = await Site.open(context);
     await Promise.all([site.addReadyPods(2, { labels: { app: 'web', zone: 'a' } }), site.protect(0)]);

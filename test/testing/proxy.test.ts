@@ -50,7 +50,11 @@ describe.each([true, false])('with http2: %s', (http2) => {
   test('relays and records writes and watches, in the protocol asked for', async () => {
     const object = await kube.create(ConfigMap, draft());
     const fieldSelector = `metadata.name=${object.metadata.name}`;
-    for await (const event of kube.watch(ConfigMap, { ...object.metadata, fieldSelector, resourceVersion: '0' })) {
+    for await (const event of kube.watch(ConfigMap, {
+      namespace: object.metadata.namespace,
+      fieldSelector,
+      resourceVersion: '0',
+    })) {
       expect(event.object).toMatchObject({ data: object.data });
       break;
     }

@@ -35,7 +35,11 @@ export async function claim(type: string, flags: ClaimFlags): Promise<void> {
       if (!taken) {
         const which = `${qualifiedName(resource)}${selector ? ` with ${selector}` : ''}`;
         const where = inNamespace(only);
-        throw new ExitError(`nothing is free among ${pool.informer.size} ${which}${where}`, ExitCode.unavailable);
+        const meeting = condition ? ` and has ${condition.type}=${condition.status}` : '';
+        throw new ExitError(
+          `nothing is free${meeting} among ${pool.informer.size} ${which}${where}`,
+          ExitCode.unavailable,
+        );
       }
       const { object } = taken;
       if (flags.output === 'json') print(JSON.stringify(object));

@@ -39,6 +39,7 @@ export async function wait(first: string, second: string | undefined, flags: Wai
       if (goal === 'delete') return !object || object.metadata.uid !== found?.metadata.uid;
       return object !== undefined && (goal === 'create' || meets(object, goal));
     };
+    if (goal === 'delete' && !found) note(`there is no ${typedName(resource, name)}${inNamespace(ref.namespace)}`);
     if (!reached(found)) {
       if (once) throw new TimeoutError(`still ${doing}`);
       note(`${doing}${inNamespace(ref.namespace)}${found ? '' : '; it does not exist yet'}`);

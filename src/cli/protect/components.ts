@@ -69,6 +69,7 @@ async function buildWebhook({ command, clients, metrics, logger }: Wiring): Prom
   const own = flags.webhook.read(command);
   const { http, https } = listenersOf(flags.webhookServer, command);
   const core = await clients.cluster(flags.coreKube);
+  if (own['dry-run']) logger.warn({}, 'the webhook is in dry-run mode, and denies nothing');
   const webhook = new Webhook({
     core: core.kube,
     workers: await clients.evictionClients(),

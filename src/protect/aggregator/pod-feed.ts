@@ -29,12 +29,16 @@ export class PodFeed {
   readonly informer: Informer<Pod>;
   /** The wall time that the algorithm believes the cache to have reached. */
   syncTime = 0;
+  /** How many consistent reads have begun. The first is the informer's own, of every namespace. */
+  epoch = 0;
   readonly #settings: AggregatorSettings;
   readonly #events: PodEvents;
   readonly #signal: AbortSignal;
   /** For each namespace, the last read that was asked for, and whether it has yet to begin. */
   readonly #reads = new Map<string, { readonly result: Promise<PodRead>; waiting: boolean }>();
   readonly #catchingUp = new Set<string>();
+  /** For each namespace, the epoch that its last finished read began. */
+  readonly #readEpochs = new Map<string, number>();
 
   constructor(settings: AggregatorSettings, factory: InformerFactory, events: PodEvents, signal: AbortSignal) {
     this.#settings = settings;
@@ -70,8 +74,11 @@ export class PodFeed {
     const take = async (): Promise<PodRead> => {
       await last?.result.catch(() => {});
       next.waiting = false;
+      const epoch = ++this.epoch;
       try {
-        return await this.#read(namespace);
+        const read = await this.#read(namespace);
+        this.#readEpochs.set(namespace, epoch);
+        return read;
       } finally {
         if (this.#reads.get(namespace) === next) this.#reads.delete(namespace);
       }
@@ -81,10 +88,16 @@ export class PodFeed {
     return next.result;
   }
 
+  /** Resolves once the view of a namespace is at least as new as the server was in `epoch`. */
+  async reach(namespace: string, epoch: number): Promise<void> {
+    if ((this.#readEpochs.get(namespace) ?? 1) <= epoch) await this.read(namespace);
+  }
+
   /** Frees what is no longer needed. A quiet namespace has no event that would end its read. */
   sweep(): void {
     const { clock, waitMs } = this.#settings;
     this.view.forgetBefore(clock.monotonic() - waitMs);
+    this.#readEpochs.clear();
     for (const namespace of this.view.ahead.keys()) void this.#catchUp(namespace);
   }
 

@@ -12,9 +12,11 @@ import {
   WorkQueue,
 } from '../../index.ts';
 import { type AggregationPlan, planAggregation } from '../model/aggregation.ts';
+import { basisOf } from '../model/count-stamp.ts';
 import type { PodProtector } from '../model/protector.ts';
 import { settingsOf } from '../model/settings.ts';
 import { Settlement } from '../model/settlement.ts';
+import { cellOf } from '../model/status.ts';
 import { ProtectorCache } from '../protector-cache.ts';
 import { NextEventPool } from './next-event-pool.ts';
 import { PodFeed } from './pod-feed.ts';
@@ -31,12 +33,14 @@ export class Reconciler {
   readonly pool: NextEventPool;
   readonly #settings: AggregatorSettings;
   readonly #term: Leadership;
-  readonly #factories: readonly InformerFactory[];
+  readonly #factories: readonly [core: InformerFactory, worker: InformerFactory];
   readonly #protectors: ProtectorCache;
   readonly #pods: PodFeed;
   readonly #queue: WorkQueue;
   /** Only for protectors that have reservations in this cell. */
   readonly #settlements = new Map<string, Settlement>();
+  /** The pod feed's epoch when the watch brought each version. */
+  readonly #seenIn = new WeakMap<PodProtector, number>();
 
   constructor(settings: AggregatorSettings, term: Leadership) {
     const { core, worker, clock, logger, notify, backoff } = settings;
@@ -89,7 +93,11 @@ export class Reconciler {
     const stopSweeps = every(clock, waitMs, () => this.#pods.sweep());
     const unlisten = onAbort(signal, () => this.#queue.shutdown());
     try {
-      await Promise.all(this.#factories.map((factory) => factory.start({ signal, timeoutMs: Infinity })));
+      // In this order, the first list of pods is newer than every protector in the first list of those.
+      const [inCore, inWorker] = this.#factories;
+      await inCore.start({ signal, timeoutMs: Infinity });
+      this.#pods.epoch++;
+      await Promise.all([inWorker.start({ signal, timeoutMs: Infinity }), this.#protectors.checkWritable(signal)]);
       if (podRelistMs > 0) this.#pods.relistEvery(podRelistMs).catch(() => {});
       await this.#queue.process((key) => this.#reconcile(key), {
         concurrency,
@@ -105,6 +113,8 @@ export class Reconciler {
   }
 
   #protectorChanged(key: string, what: 'spec' | 'status' | 'gone'): void {
+    const protector = this.#protectors.informer.get(key);
+    if (protector) this.#seenIn.set(protector, this.#pods.epoch);
     if (what === 'spec') this.#queue.add(key);
     else if (what === 'status') this.#wake(key);
     else this.#forget(key);
@@ -163,6 +173,9 @@ export class Reconciler {
   async #converge(key: string, outcome: { wrote: boolean; error?: Error }): Promise<void> {
     let protector = this.#protectors.get(key);
     for (let attempt = 1; protector; attempt++) {
+      if (this.#isUncounted(protector)) {
+        await this.#pods.reach(protector.metadata.namespace ?? '', this.#seenIn.get(protector) ?? Infinity);
+      }
       let plan = this.#plan(key, protector);
       // Before the write: counts that have lost a pod whose reservation still stands would deny too much.
       if (plan.doubts.length > 0) {
@@ -188,6 +201,12 @@ export class Reconciler {
       protector = await this.#protectors.read(key, { signal: this.#term.signal });
     }
     this.#forget(key);
+  }
+
+  /** Pods that went before a protector guarded them hold no reservation, so a lagging cache must not be counted. */
+  #isUncounted(protector: PodProtector): boolean {
+    const { algorithm, cell } = this.#settings;
+    return !algorithm && basisOf(cellOf(protector, cell)?.aggregation, protector.spec) !== 'current';
   }
 
   /** Plans, and at the same instant arranges to be woken, so that no event falls between the two. */

@@ -1,6 +1,7 @@
 import { withFields } from '../../core/logger.ts';
+import { checkKnown } from '../../core/options.ts';
 import { type BackoffOptions, type Clock, formatSelector, type Kube, type Logger, UsageError } from '../../index.ts';
-import { checkCellId, checkNumbers, checkOptionNames, defaultSettings, type Settings } from '../model/settings.ts';
+import { checkCellId, checkNumbers, defaultSettings, type Settings } from '../model/settings.ts';
 import { type Notify, notifier } from '../observer.ts';
 import type { AggregatorObserver, AggregatorOptions, SyncTimeAlgorithm } from './options.ts';
 import { algorithmOf } from './sync-time.ts';
@@ -28,11 +29,15 @@ export interface AggregatorSettings {
   readonly notify: Notify<AggregatorObserver>;
 }
 
-const OPTIONS = `core worker cellId protectorNamespaces podNamespaces podSelector protectorSelector podRelistMs syncTime
-  requestDeadlineMs rateJitter defaults concurrency backoff leaderElection updateTrigger observer clock logger`;
+const OPTIONS = [
+  ...['core', 'worker', 'cellId', 'protectorNamespaces', 'podNamespaces', 'podSelector'],
+  ...['protectorSelector', 'podRelistMs', 'syncTime', 'requestDeadlineMs', 'rateJitter', 'defaults'],
+  ...['concurrency', 'backoff', 'leaderElection', 'updateTrigger', 'observer', 'clock'],
+  ...['logger'],
+];
 
 export function aggregatorSettings(options: AggregatorOptions): AggregatorSettings {
-  checkOptionNames('an aggregator', options, OPTIONS);
+  checkKnown('an aggregator', options, OPTIONS);
   const { core, worker = core, cellId = 'default', protectorNamespaces, podNamespaces = protectorNamespaces } = options;
   const { podRelistMs = 0, requestDeadlineMs = 60_000, concurrency = 16 } = options;
   const { low = 0.5, high = Math.max(1, low) } = options.rateJitter ?? {};

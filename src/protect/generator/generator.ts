@@ -1,3 +1,4 @@
+import { checkKnown } from '../../core/options.ts';
 import {
   InformerFactory,
   KinformError,
@@ -9,7 +10,7 @@ import {
   UsageError,
   WorkQueue,
 } from '../../index.ts';
-import { checkNumbers, checkOptionNames } from '../model/settings.ts';
+import { checkNumbers } from '../model/settings.ts';
 import { type Notify, notifier } from '../observer.ts';
 import type { GeneratorObserver, GeneratorOptions } from './options.ts';
 import { Pairs } from './pairs.ts';
@@ -18,7 +19,10 @@ import { Warnings } from './warnings.ts';
 import { type AnyWorkloadKind, deployments, statefulSets } from './workloads.ts';
 import { perform, readPair } from './writes.ts';
 
-const OPTIONS = 'core namespaces kinds selector protectNonZero concurrency backoff leaderElection observer logger';
+const OPTIONS = [
+  ...['core', 'namespaces', 'kinds', 'selector', 'protectNonZero', 'concurrency'],
+  ...['backoff', 'leaderElection', 'observer', 'logger'],
+];
 
 /** Keeps a PodProtector for each selected workload, and removes it only when the workload's end is intended. */
 export class ProtectorGenerator {
@@ -34,7 +38,7 @@ export class ProtectorGenerator {
   #leading = false;
 
   constructor(options: GeneratorOptions) {
-    checkOptionNames('a generator', options, OPTIONS);
+    checkKnown('a generator', options, OPTIONS);
     const { core, namespaces, kinds = [deployments, statefulSets], leaderElection, concurrency, backoff } = options;
     checkKinds(kinds);
     checkNumbers(1, { concurrency });

@@ -50,10 +50,3 @@ export function checkCellId(id: string): void {
     );
   }
 }
-
-/** Refuses an option that is not among the words of `known`: a misspelt one would weaken protection without a word. */
-export function checkOptionNames(what: string, options: object, known: string): void {
-  const names = known.split(/\s+/);
-  const unknown = Object.keys(options).find((name) => !names.includes(name));
-  if (unknown) throw new UsageError(`${what} has no option ${JSON.stringify(unknown)}; it has ${names.join(', ')}`);
-}

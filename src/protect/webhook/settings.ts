@@ -1,12 +1,6 @@
+import { checkKnown } from '../../core/options.ts';
 import { type Clock, type Kube, type Logger, UsageError } from '../../index.ts';
-import {
-  checkCellId,
-  checkNumbers,
-  checkOptionNames,
-  defaultSettings,
-  isCellId,
-  type Settings,
-} from '../model/settings.ts';
+import { checkCellId, checkNumbers, defaultSettings, isCellId, type Settings } from '../model/settings.ts';
 import { type Notify, notifier } from '../observer.ts';
 import type { WebhookObserver, WebhookOptions } from './options.ts';
 
@@ -27,16 +21,22 @@ export interface WebhookSettings extends Pick<WebhookOptions, 'core' | 'namespac
   readonly notify: Notify<WebhookObserver>;
 }
 
-const OPTIONS = `core workers cells namespaces http https pathPrefix dryRun defaults retryBackoffMs retryJitterMs
-  maxBodyBytes bodyTimeoutMs observer clock logger`;
+const OPTIONS = [
+  ...['core', 'workers', 'cells', 'namespaces', 'http', 'https'],
+  ...['pathPrefix', 'dryRun', 'defaults', 'retryBackoffMs', 'retryJitterMs', 'maxBodyBytes'],
+  ...['bodyTimeoutMs', 'observer', 'clock', 'logger'],
+];
 
 export function webhookSettings(options: WebhookOptions): WebhookSettings {
-  checkOptionNames('a webhook', options, OPTIONS);
+  checkKnown('a webhook', options, OPTIONS);
   const { core, workers, cells, namespaces, http, https, dryRun = false, clock = core.clock } = options;
   const { retryBackoffMs = 100, retryJitterMs = 100, maxBodyBytes = 8 * 2 ** 20, bodyTimeoutMs = 5000 } = options;
   const { logger = core.logger, pathPrefix = '' } = options;
   if (!http && !https) throw new UsageError('a webhook needs `https` or `http` to listen on');
-  if (https) checkOptionNames('`https`', https, 'port host certFile keyFile clientCaFile reloadMs');
+  if (https) checkKnown('`https`', https, ['port', 'host', 'certFile', 'keyFile', 'clientCaFile', 'reloadMs']);
+  if (http) checkKnown('`http`', http, ['port', 'host']);
+  if (typeof dryRun !== 'boolean') throw new UsageError(`dryRun must be true or false, not ${JSON.stringify(dryRun)}`);
+  if (workers && !('get' in workers)) throw new UsageError('workers must be a client, or a Map of them by cell');
   if (http && https?.clientCaFile) throw new UsageError('`http` would let in callers that have no client certificate');
   checkNumbers(0, { retryBackoffMs, retryJitterMs });
   checkNumbers(1, { maxBodyBytes, bodyTimeoutMs, 'https.reloadMs': https?.reloadMs });

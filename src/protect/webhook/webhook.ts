@@ -62,6 +62,7 @@ export class Webhook {
       this.#listening = this.#listen();
       await this.#listening;
       await this.#factory.start({ signal, timeoutMs: Infinity });
+      await this.#protectors.checkWritable(signal);
     } catch (error) {
       await this.stop();
       throw error;
