@@ -22,6 +22,8 @@ const BURST = 500;
 /** One more than the burst stays, so that each guard has a minimum to keep. */
 const REPLICAS = BURST + 1;
 const RETRY_MS = 100;
+/** Evictions at once conflict with each other for minutes, so their time is only a lower bound past this. */
+const PATIENCE_MS = 60_000;
 
 const selectorOf = (workload: number): { matchLabels: { app: string } } => ({ matchLabels: { app: appOf(workload) } });
 
@@ -40,7 +42,7 @@ async function burst(
         return await remove(pod);
       } catch (error) {
         const passing = error instanceof ApiError && [409, 429, 500, 504].includes(error.code);
-        if (!passing || performance.now() - began > 600_000) throw error;
+        if (!passing || performance.now() - began > 2 * PATIENCE_MS) throw error;
         await setTimeout(RETRY_MS);
       }
     }
@@ -59,7 +61,7 @@ async function burst(
 }
 
 /** The budget's status is written here, as the disruption controller would, so that no controller competes for it. */
-async function evictions(kube: Kube, workload: number, width: number): Promise<{ ms: number }> {
+async function evictions(kube: Kube, workload: number, width: number, signal?: AbortSignal): Promise<{ ms: number }> {
   const metadata = { namespace: namespaceOf(workload), name: 'budget' };
   const budget = await kube.create(PodDisruptionBudget, {
     metadata,
@@ -73,7 +75,7 @@ async function evictions(kube: Kube, workload: number, width: number): Promise<{
     expectedPods: REPLICAS,
   };
   await kube.patch(PodDisruptionBudget, budget, { status }, { subresource: 'status' });
-  return { ms: await burst(kube, workload, width, (pod) => kube.evict(pod, { retry: false })) };
+  return { ms: await burst(kube, workload, width, (pod) => kube.evict(pod, { retry: false, signal })) };
 }
 
 async function deletions(
@@ -132,8 +134,11 @@ export async function webhook(lab: Lab): Promise<Figure[]> {
       ours: () => deletions(kube, workload++, subject),
       budget: () => evictions(kube, workload++, 1),
     });
-    // These conflict with each other for minutes, so they are measured once.
-    const atOnce = await evictions(kube, workload + 1, BURST);
+    const patience = AbortSignal.timeout(PATIENCE_MS);
+    const atOnce = await evictions(kube, workload + 1, BURST, patience).catch((error) => {
+      if (!patience.aborted) throw error;
+      return { ms: PATIENCE_MS };
+    });
     const versus = (name: string, { ms }: { ms: number }): Figure => ({
       name: 'Webhook: time for 500 deletions',
       unit: 'ms',
@@ -148,7 +153,7 @@ export async function webhook(lab: Lab): Promise<Figure[]> {
         ours: ours.writes,
         target: { atMost: BURST / 10 },
       },
-      versus('evictions at once', atOnce),
+      versus(`evictions at once${patience.aborted ? ', stopped unfinished' : ''}`, atOnce),
       versus('evictions one by one', budget),
     ];
   });
