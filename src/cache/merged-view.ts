@@ -77,7 +77,7 @@ export class MergedView {
     for (const source of leaving.values()) this.#observe(source, false);
     for (const source of joining.values()) this.#observe(source, true);
     this.#releaseUnused(leaving);
-    this.#observer.enqueue(diff(viewOf(leaving), viewOf(joining), true));
+    this.#observer.enqueue([...diff(viewOf(leaving), viewOf(joining), true)].filter((event) => event !== undefined));
     void this.#observer.flush();
   }
 

@@ -1,9 +1,11 @@
+import { setImmediate } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { keyOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import { KinformError, toError, UsageError } from '../core/errors.ts';
 import { deepFreeze } from '../core/freeze.ts';
 import type { StoreEvent } from './indexes.ts';
+import { runSlice } from './slices.ts';
 import { diff, Table } from './table.ts';
 
 export type Transform = (object: never) => KubeObject;
@@ -22,7 +24,7 @@ type Change = { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED'; readonly object
 /** A full view being read. Nobody sees it until it is committed. */
 export interface Stage {
   apply(change: Change): void;
-  commit(resourceVersion: string): Promise<unknown> | undefined;
+  commit(resourceVersion: string): Promise<unknown>;
 }
 
 /** The objects of one watch, and the version that they stand at. */
@@ -68,14 +70,24 @@ export class Store<T extends KubeObject> {
           old?.metadata.resourceVersion === object.metadata.resourceVersion && isDeepStrictEqual(old, object);
         staged.set(same ? old : object);
       },
-      commit: (resourceVersion) => {
-        const events = diff(this.table, staged, this.resourceVersion === undefined);
-        this.table = staged;
-        this.resourceVersion = resourceVersion;
-        this.lastDeleted = undefined;
-        return this.#publish(events);
-      },
+      commit: (resourceVersion) => this.#commit(staged, resourceVersion),
     };
+  }
+
+  /** The views are compared in slices, while readers see the old one. The caller changes nothing meanwhile. */
+  async #commit(staged: Table<T>, resourceVersion: string): Promise<unknown> {
+    const changes = diff(this.table, staged, this.resourceVersion === undefined);
+    const events: StoreEvent<T>[] = [];
+    const step = (): boolean => {
+      const { done, value } = changes.next();
+      if (value) events.push(value);
+      return !done;
+    };
+    while (!runSlice(step)) await setImmediate();
+    this.table = staged;
+    this.resourceVersion = resourceVersion;
+    this.lastDeleted = undefined;
+    return this.#publish(events);
   }
 
   #publish(events: readonly StoreEvent<T>[]): Promise<unknown> | undefined {

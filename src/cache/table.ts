@@ -51,17 +51,22 @@ export interface View<T> {
   list(): T[];
 }
 
-/** The events that lead from one view to another. A name with a new UID is a deletion, then an addition. */
-export function diff<T extends KubeObject>(from: View<T>, to: View<T>, initial: boolean): InformerEvent<T>[] {
-  const events: InformerEvent<T>[] = [];
+/**
+ * The events that lead from one view to another. A name with a new UID is a deletion, then an addition.
+ * An object that needs no event gives undefined, so that the caller can pause anywhere.
+ */
+export function* diff<T extends KubeObject>(
+  from: View<T>,
+  to: View<T>,
+  initial: boolean,
+): Generator<InformerEvent<T> | undefined, undefined> {
   for (const object of from.list()) {
-    if (to.get(object.metadata)?.metadata.uid !== object.metadata.uid) events.push({ type: 'DELETED', object });
+    yield to.get(object.metadata)?.metadata.uid === object.metadata.uid ? undefined : { type: 'DELETED', object };
   }
   for (const object of to.list()) {
     const before = from.get(object.metadata);
-    if (before === object) continue;
-    if (!before || before.metadata.uid !== object.metadata.uid) events.push({ type: 'ADDED', object, initial });
-    else events.push({ type: 'MODIFIED', object, before, resync: false });
+    if (before === object) yield undefined;
+    else if (!before || before.metadata.uid !== object.metadata.uid) yield { type: 'ADDED', object, initial };
+    else yield { type: 'MODIFIED', object, before, resync: false };
   }
-  return events;
 }
