@@ -1,9 +1,9 @@
 import type { KubeObject } from '../../api/object.ts';
 import { InformerFactory } from '../../cache/factory.ts';
+import { withName } from '../../client/paths.ts';
 import { TimeoutError } from '../../core/errors.ts';
 import type { ConnectionFlags, ScopeFlags } from '../flags.ts';
 import { note, print } from '../output.ts';
-import { fieldSelectorOf } from '../watch/target.ts';
 import { type Goal, meets, parseObject } from './arguments.ts';
 import { inNamespace, inSession, refOf, typedName } from './session.ts';
 
@@ -26,7 +26,7 @@ export async function wait(first: string, second: string | undefined, flags: Wai
     const ref = refOf(session, name, flags);
     const factory = new InformerFactory(kube, {
       namespaces: ref.namespace ? [ref.namespace] : undefined,
-      fieldSelector: fieldSelectorOf({ type, name }, undefined),
+      fieldSelector: withName(undefined, name),
     });
     const informer = factory.informer(resource);
     informer.onFreshness(({ state, reason, error }) =>

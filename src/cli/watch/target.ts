@@ -1,3 +1,4 @@
+import { withName } from '../../client/paths.ts';
 import { UsageError } from '../../core/errors.ts';
 
 export interface Target {
@@ -15,6 +16,5 @@ export function parseTarget(first: string, second: string | undefined): Target {
 
 /** The user's field selector, narrowed to the object named, if any. */
 export function fieldSelectorOf({ name }: Target, fieldSelector: string | undefined): string | undefined {
-  const byName = name && `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
-  return [byName, fieldSelector].filter(Boolean).join() || undefined;
+  return [name && withName(undefined, name), fieldSelector].filter(Boolean).join() || undefined;
 }

@@ -30,10 +30,25 @@ export interface AggregatorSettings {
 }
 
 const OPTIONS = [
-  ...['core', 'worker', 'cellId', 'protectorNamespaces', 'podNamespaces', 'podSelector'],
-  ...['protectorSelector', 'podRelistMs', 'syncTime', 'requestDeadlineMs', 'rateJitter', 'defaults'],
-  ...['concurrency', 'backoff', 'leaderElection', 'updateTrigger', 'observer', 'clock'],
-  ...['logger'],
+  'core',
+  'worker',
+  'cellId',
+  'protectorNamespaces',
+  'podNamespaces',
+  'podSelector',
+  'protectorSelector',
+  'podRelistMs',
+  'syncTime',
+  'requestDeadlineMs',
+  'rateJitter',
+  'defaults',
+  'concurrency',
+  'backoff',
+  'leaderElection',
+  'updateTrigger',
+  'observer',
+  'clock',
+  'logger',
 ];
 
 export function aggregatorSettings(options: AggregatorOptions): AggregatorSettings {

@@ -20,8 +20,16 @@ import { type AnyWorkloadKind, deployments, statefulSets } from './workloads.ts'
 import { perform, readPair } from './writes.ts';
 
 const OPTIONS = [
-  ...['core', 'namespaces', 'kinds', 'selector', 'protectNonZero', 'concurrency'],
-  ...['backoff', 'leaderElection', 'observer', 'logger'],
+  'core',
+  'namespaces',
+  'kinds',
+  'selector',
+  'protectNonZero',
+  'concurrency',
+  'backoff',
+  'leaderElection',
+  'observer',
+  'logger',
 ];
 
 /** Keeps a PodProtector for each selected workload, and removes it only when the workload's end is intended. */

@@ -22,9 +22,22 @@ export interface WebhookSettings extends Pick<WebhookOptions, 'core' | 'namespac
 }
 
 const OPTIONS = [
-  ...['core', 'workers', 'cells', 'namespaces', 'http', 'https'],
-  ...['pathPrefix', 'dryRun', 'defaults', 'retryBackoffMs', 'retryJitterMs', 'maxBodyBytes'],
-  ...['bodyTimeoutMs', 'observer', 'clock', 'logger'],
+  'core',
+  'workers',
+  'cells',
+  'namespaces',
+  'http',
+  'https',
+  'pathPrefix',
+  'dryRun',
+  'defaults',
+  'retryBackoffMs',
+  'retryJitterMs',
+  'maxBodyBytes',
+  'bodyTimeoutMs',
+  'observer',
+  'clock',
+  'logger',
 ];
 
 export function webhookSettings(options: WebhookOptions): WebhookSettings {
