@@ -1,5 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
-import { Pod } from 'kinform';
+import { Lease, Pod } from 'kinform';
 import { PodProtector, type PodProtectorSpec, type WebhookOptions } from 'kinform/protect';
 import { type ControlPlane, startControlPlane } from 'kinform/testing';
 import { afterAll, beforeAll, describe, expect, it, type TestContext } from 'vitest';
@@ -83,14 +83,14 @@ describe.each(CORES)('200 ready pods and a minimum of 150, on $crd', ({ plane, o
   it.for(['SIGKILL', 'SIGSTOP'])('leaves 150 when the leading aggregator gets %s midway', async (signal, context) => {
     const site = await setUp(context);
     const lease = site.ref('aggregator');
-    const leader = doomed(site, 'aggregator', signal, {
-      protectorNamespaces: [site.namespace],
-      leaderElection: { ...lease, leaseDurationMs: 2000, renewDeadlineMs: 1900 },
-    });
+    // A short Lease could lapse on a busy machine, and the deletions would fall between two terms.
+    const leaderElection = { ...lease, leaseDurationMs: 600_000, retryPeriodMs: 200 };
+    const leader = doomed(site, 'aggregator', signal, { protectorNamespaces: [site.namespace], leaderElection });
     await Promise.all([site.counted(200), twoWebhooks(site)]);
     const storm = site.storm();
     await leader.waitFor('struck');
-    const successor = site.aggregator({ leaderElection: { ...lease, leaseDurationMs: 60_000, retryPeriodMs: 200 } });
+    await site.kube.patch(Lease, lease, { spec: { leaseDurationSeconds: 1 } });
+    const successor = site.aggregator({ leaderElection });
     expect((await storm)[200]).toBe(50);
     await expectExactly150(site);
     expect(successor.leading).toBe(true);

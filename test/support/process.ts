@@ -19,6 +19,9 @@ export interface Outcome {
   stderr: string;
 }
 
+/** Half a test's time limit, so that a failure shows the output and not a bare timeout. */
+const PATIENCE_MS = 60_000;
+
 const running = new Set<Spawned>();
 
 export const killSpawned = () => Promise.all([...running].map((spawned) => spawned.kill('SIGKILL')));
@@ -52,22 +55,24 @@ export class Spawned {
     return this.stdout.split('\n').slice(0, -1);
   }
 
-  /** Resolves once stdout or stderr matches. Rejects, with all the output, if the process ends first. */
+  /** Resolves once stdout or stderr matches. Rejects, with all the output, if the process ends or a minute passes. */
   async waitFor(pattern: RegExp | string): Promise<RegExpMatchArray> {
     const wanted = typeof pattern === 'string' ? pattern.replace(/[^\w\s]/g, '\\$&') : pattern;
     const streams = [this.child.stdout, this.child.stderr];
     return new Promise((resolve, reject) => {
+      const fail = (why: string) =>
+        reject(new Error(`${why} before printing ${pattern}:\n${this.stdout}\n${this.stderr}`));
+      const timer = setTimeout(fail, PATIENCE_MS, 'timed out').unref();
       const check = () => {
         const match = this.stdout.match(wanted) ?? this.stderr.match(wanted);
         if (!match) return;
+        clearTimeout(timer);
         for (const stream of streams) stream.off('data', check);
         resolve(match);
       };
       for (const stream of streams) stream.on('data', check);
       check();
-      this.exited.then(({ code, signal }) => {
-        reject(new Error(`ended (${code ?? signal}) before printing ${pattern}:\n${this.stdout}\n${this.stderr}`));
-      }, reject);
+      this.exited.then(({ code, signal }) => fail(`ended (${code ?? signal})`), reject);
     });
   }
 
