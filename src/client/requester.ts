@@ -12,6 +12,7 @@ import { headerValue, identityHeaders } from './headers.ts';
 import type { ConnectOptions, RequestOptions, RequestRecord } from './options.ts';
 import { type Query, type Target, withQuery } from './paths.ts';
 import { parseRetryAfter, retryDelayMs } from './retry-policy.ts';
+import { gunzipped } from './transport/gzip.ts';
 import type { HttpResponse } from './transport/http.ts';
 import { Transport } from './transport/transport.ts';
 
@@ -19,6 +20,8 @@ export interface Call extends Target {
   readonly method: string;
   readonly query?: Query | undefined;
   readonly accept?: string;
+  /** The answer may be large, so ask for gzip. */
+  readonly compressible?: boolean;
   readonly body?: string | undefined;
   readonly contentType?: string;
   /** A POST that changes nothing, so it may be repeated. */
@@ -149,9 +152,10 @@ export class Requester {
   async #send(call: Call, attempt: Attempt, credential: Credential): Promise<HttpResponse> {
     const { method, body } = call;
     const { throttledMs, retry, ...control } = attempt;
-    const { server } = this.#config;
+    const { server, disableCompression } = this.#config;
     const headers: Record<string, string | readonly string[]> = { ...this.#headers };
     headers.accept = call.accept ?? 'application/json';
+    if (call.compressible && !disableCompression) headers['accept-encoding'] = 'gzip';
     if (credential.authorization) headers.authorization = headerValue('authorization', credential.authorization);
     if (body !== undefined) {
       headers['content-type'] = call.contentType ?? 'application/json';
@@ -165,7 +169,8 @@ export class Requester {
       code = response.status;
       if (response.headers.warning)
         this.#logger.warn({ ...call.action }, `the server warns: ${response.headers.warning}`);
-      return response;
+      if (response.headers['content-encoding'] !== 'gzip') return response;
+      return { ...response, body: gunzipped(response.body, control.signal) };
     } finally {
       const durationMs = systemClock.monotonic() - startedAt;
       this.records.emit({ method, verb: call.action.verb, host: server.host, code, durationMs, throttledMs, retry });

@@ -4,7 +4,10 @@ import type { Fields } from './fields.ts';
 import { checkAuthority, readPem } from './pem.ts';
 import { parseProxyUrl, proxyFromEnvironment } from './proxy.ts';
 
-export type Endpoint = Pick<ClusterConfig, 'server' | 'ca' | 'insecure' | 'serverName' | 'proxy'>;
+export type Endpoint = Pick<
+  ClusterConfig,
+  'server' | 'ca' | 'insecure' | 'serverName' | 'proxy' | 'disableCompression'
+>;
 
 export interface Address {
   readonly server: URL;
@@ -26,17 +29,19 @@ export async function endpointOf(cluster: Fields, server: URL, env: NodeJS.Proce
   const proxy = proxyUrl
     ? parseProxyUrl(proxyUrl, `"proxy-url" of ${cluster.subject}`)
     : proxyFromEnvironment(server, env);
-  if (server.protocol === 'http:') return { server, proxy };
+  const disableCompression = cluster.flag('disable-compression');
+  if (server.protocol === 'http:') return { server, proxy, disableCompression };
   const pem = await readPem(cluster, 'certificate-authority');
   const insecure = cluster.flag('insecure-skip-tls-verify');
   if (pem && insecure)
     throw cluster.error('a certificate authority and "insecure-skip-tls-verify" are both set; keep one');
   const ca = pem === undefined ? undefined : checkAuthority(pem, `the certificate authority of ${cluster.subject}`);
-  return { server, proxy, ca, insecure, serverName: cluster.text('tls-server-name') };
+  return { server, proxy, disableCompression, ca, insecure, serverName: cluster.text('tls-server-name') };
 }
 
 /** The `spec.cluster` of an ExecCredential. */
-export function describeCluster(cluster: Fields, { server, ca, insecure, serverName }: Endpoint): object {
+export function describeCluster(cluster: Fields, endpoint: Endpoint): object {
+  const { server, ca, insecure, serverName, disableCompression } = endpoint;
   const extension = cluster
     .children('extensions')
     .find((item) => item.text('name') === 'client.authentication.k8s.io/exec');
@@ -46,7 +51,7 @@ export function describeCluster(cluster: Fields, { server, ca, insecure, serverN
     'insecure-skip-tls-verify': insecure || undefined,
     'certificate-authority-data': ca && Buffer.from(ca).toString('base64'),
     'proxy-url': cluster.text('proxy-url'),
-    'disable-compression': cluster.flag('disable-compression') || undefined,
+    'disable-compression': disableCompression || undefined,
     config: extension?.raw('extension') ?? null,
   };
   try {

@@ -35,6 +35,7 @@ export interface ClusterConfig {
   readonly serverName?: string | undefined;
   /** From `proxy-url`, else from the environment with `NO_PROXY` applied: http, https or socks5. */
   readonly proxy?: URL | undefined;
+  readonly disableCompression?: boolean | undefined;
   readonly impersonate?: Impersonation | undefined;
   readonly credentials: Credentials;
 }
