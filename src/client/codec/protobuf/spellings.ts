@@ -1,5 +1,5 @@
 /** Anything shorter is decoded as quickly as it is looked up, and anything longer is too much to hold twice. */
-const MIN_BYTES = 48;
+const MIN_BYTES = 12;
 const MAX_BYTES = 8192;
 
 /**
