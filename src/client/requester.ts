@@ -1,7 +1,7 @@
 import { abortable, Scope, sleep } from '../core/abort.ts';
 import { systemClock } from '../core/clock.ts';
 import { checkDuration } from '../core/durations.ts';
-import { StoppedError, TimeoutError } from '../core/errors.ts';
+import { DecodeError, StoppedError, TimeoutError } from '../core/errors.ts';
 import { Listeners } from '../core/listeners.ts';
 import type { Logger } from '../core/logger.ts';
 import { type RateLimit, TokenBucket } from '../core/token-bucket.ts';
@@ -179,7 +179,11 @@ export class Requester {
 }
 
 async function refusal(call: Call, response: HttpResponse): Promise<ApiError> {
-  const body = await readBytes(response);
+  // A proxy may send broken gzip, and its status still says what to do next.
+  const body = await readBytes(response).catch((error) => {
+    if (error instanceof DecodeError) return Buffer.alloc(0);
+    throw error;
+  });
   const contentType = contentTypeOf(response);
   const status = call.status?.(body, contentType) ?? statusOf(body, contentType, response.status);
   const retryAfterMs = parseRetryAfter(response.headers['retry-after'], systemClock.now());

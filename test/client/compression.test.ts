@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFile, writeFile } from 'node:fs/promises';
 import { gzipSync } from 'node:zlib';
-import { ConfigMap, ConnectionError, connect, DecodeError, LimitError } from 'kinform';
+import { ConfigMap, ConnectionError, connect, GoneError, LimitError } from 'kinform';
 import { describe, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { scene } from '../cache/scene.ts';
@@ -27,7 +27,7 @@ describe.concurrent.for([
     const { kube, proxy, put, namespace } = await scene(t, { http2 });
     await put('a', noise);
     proxy.inject({ times: 1, cutAfterBytes: 100_000 });
-    await t.expect(kube.list(ConfigMap, { namespace, retry: false })).rejects.toThrow(DecodeError);
+    await t.expect(kube.list(ConfigMap, { namespace, retry: false })).rejects.toThrow('ended before its gzip data did');
   });
 
   test('a connection lost in the middle of a list is a ConnectionError', async (t) => {
@@ -53,6 +53,12 @@ describe.concurrent.for([
     await t.expect(kube.list(ConfigMap, { namespace, retry: false })).rejects.toThrow('is not valid gzip');
   });
 
+  test('a refusal keeps its status though its gzip is broken', async (t) => {
+    const { kube, proxy, namespace } = await scene(t, { http2 });
+    proxy.inject({ respond: { status: 410, headers } });
+    await t.expect(kube.list(ConfigMap, { namespace })).rejects.toThrow(GoneError);
+  });
+
   test('the size limit counts inflated bytes', async (t) => {
     const { kube, proxy, namespace } = await scene(t, { http2 });
     const body = gzipSync(`{"items":[{"data":{"value":"${'a'.repeat(33 * 2 ** 20)}"}}]}`, { level: 1 });
@@ -65,8 +71,11 @@ describe.concurrent.for([
 test('only a list asks for gzip, and not under disable-compression', async (t) => {
   const { kube, proxy, put, namespace } = await scene(t);
   await kube.get(ConfigMap, await put('a'));
+  const watch = kube.watch(ConfigMap, { namespace });
+  await watch.next();
+  await watch.return();
   await kube.list(ConfigMap, { namespace });
-  t.expect(encodings(proxy)).toEqual([undefined, 'gzip']);
+  t.expect(encodings(proxy)).toEqual([undefined, undefined, 'gzip']);
 
   const config = parse(await readFile(proxy.kubeconfig, 'utf8'));
   config.clusters[0].cluster['disable-compression'] = true;
@@ -74,5 +83,5 @@ test('only a list asks for gzip, and not under disable-compression', async (t) =
   const plain = await connect({ kubeconfig: proxy.kubeconfig });
   t.onTestFinished(() => plain.close());
   await plain.list(ConfigMap, { namespace });
-  t.expect(encodings(proxy)).toEqual([undefined, 'gzip', undefined]);
+  t.expect(encodings(proxy)).toEqual([undefined, undefined, 'gzip', undefined]);
 });

@@ -1,20 +1,28 @@
-import { pipeline } from 'node:stream';
+import { addAbortSignal, pipeline, Writable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { DecodeError } from '../../core/errors.ts';
 
-/** Large enough that a trip to the thread pool is worth making, and small enough to decode in a few milliseconds. */
-const CHUNK_BYTES = 256 * 1024;
+/** Each trip to the thread pool takes a turn of the event loop, so in a busy program small trips would crawl. */
+const TRIP_BYTES = 1024 * 1024;
 
 /** A gzip body's content, inflated off the main thread and no faster than it is read. */
 export async function* gunzipped(body: AsyncIterable<Buffer>, signal: AbortSignal): AsyncGenerator<Buffer> {
+  const gunzip = addAbortSignal(signal, createGunzip({ chunkSize: TRIP_BYTES }));
+  const joiner = new Writable({
+    highWaterMark: TRIP_BYTES,
+    writev: (waiting, done) => gunzip.write(Buffer.concat(waiting.map(({ chunk }) => chunk)), done),
+  });
+  pipeline(body, joiner, (error) => (error ? gunzip.destroy(error) : gunzip.end()));
   try {
-    for await (const chunk of pipeline(body, createGunzip({ chunkSize: CHUNK_BYTES }), () => {})) {
-      // What has arrived already may hold a thousand times its size.
-      signal.throwIfAborted();
-      yield chunk;
-    }
+    yield* gunzip;
   } catch (cause) {
-    if (!String((cause as NodeJS.ErrnoException | null)?.code).startsWith('Z_')) throw cause;
-    throw new DecodeError(`the server's answer is not valid gzip: ${(cause as Error).message}`, { cause });
+    signal.throwIfAborted();
+    const { code, message } = cause as NodeJS.ErrnoException;
+    if (code === 'Z_BUF_ERROR') throw new DecodeError("the server's answer ended before its gzip data did", { cause });
+    throw code?.startsWith('Z_')
+      ? new DecodeError(`the server's answer is not valid gzip: ${message}`, { cause })
+      : cause;
+  } finally {
+    joiner.destroy();
   }
 }
