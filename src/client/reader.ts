@@ -134,7 +134,6 @@ export class Reader<T extends KubeObject> {
       method: 'GET',
       query: { ...selectorQuery(selection), ...query },
       accept: codec.accept(verb),
-      compressible: verb === 'list',
       status: (body, contentType) => codec.status(body, contentType),
     };
   }

@@ -20,8 +20,6 @@ export interface Call extends Target {
   readonly method: string;
   readonly query?: Query | undefined;
   readonly accept?: string;
-  /** The answer may be large, so ask for gzip. */
-  readonly compressible?: boolean;
   readonly body?: string | undefined;
   readonly contentType?: string;
   /** A POST that changes nothing, so it may be repeated. */
@@ -155,7 +153,7 @@ export class Requester {
     const { server, disableCompression } = this.#config;
     const headers: Record<string, string | readonly string[]> = { ...this.#headers };
     headers.accept = call.accept ?? 'application/json';
-    if (call.compressible && !disableCompression) headers['accept-encoding'] = 'gzip';
+    if (call.action.verb === 'list' && !disableCompression) headers['accept-encoding'] = 'gzip';
     if (credential.authorization) headers.authorization = headerValue('authorization', credential.authorization);
     if (body !== undefined) {
       headers['content-type'] = call.contentType ?? 'application/json';
