@@ -8,6 +8,8 @@ const FORBIDDEN = {
   'core/a.ts': '../api/key.ts',
   'client/config/a.ts': '../../cache/store.ts',
   'cache/a.ts': '../controller/index.ts',
+  'controller/context/a.ts': '../../manager/manager.ts',
+  'events/a.ts': '../controller/types.ts',
   'queue/a.ts': '../index.ts',
   'claim/a.ts': '../cli/flags.ts',
   'testing/a.ts': '../cache/index.ts',

@@ -8,4 +8,5 @@ export * from './controller/index.ts';
 export * from './core/index.ts';
 export * from './election/index.ts';
 export * from './labels/index.ts';
+export * from './manager/index.ts';
 export * from './queue/index.ts';

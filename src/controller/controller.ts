@@ -10,9 +10,9 @@ import { checkCount } from '../queue/check.ts';
 import { type AddOptions, PACING_OPTIONS } from '../queue/options.ts';
 import { WorkQueue } from '../queue/work-queue.ts';
 import type { Cache } from './caches.ts';
+import { controllerOf, ownerKeys } from './context/ownership.ts';
+import type { Definition } from './definition.ts';
 import type { ControllerOptions, OwnsOptions, ScopeOptions, TriggerOptions } from './options.ts';
-import { controllerOf, ownerKeys } from './ownership.ts';
-import type { Plan } from './plan.ts';
 import type { Predicate } from './predicates.ts';
 import type { Gone, KeyContext, ReconcileContext, Reconciler, Watchable } from './types.ts';
 
@@ -22,7 +22,7 @@ export interface Host {
   readonly fieldManager: string;
   /** Throws once the manager has been run. */
   checkOpen(): void;
-  trigger(plan: Plan, key: string, options: AddOptions): void;
+  trigger(definition: Definition, key: string, options: AddOptions): void;
 }
 
 const SCOPE = ['namespaces', 'labelSelector', 'fieldSelector', 'resyncMs'];
@@ -35,7 +35,7 @@ const indexed = new WeakSet<Cache>();
 /** Declares what triggers a reconcile and what it does; `manager.controller` makes one. The calls chain in any order. */
 export class Controller<T extends KubeObject = KubeObject> {
   /** @internal */
-  readonly plan: Plan;
+  readonly definition: Definition;
   readonly #host: Host;
 
   /** @internal */
@@ -57,7 +57,7 @@ export class Controller<T extends KubeObject = KubeObject> {
     const primary = this.#cacheOf(source, options);
     const { resource } = primary;
     const usual = { namespaces: () => primary.namespaces, optional: true };
-    this.plan = {
+    this.definition = {
       ...limits,
       name: options.name ?? resource.kind.toLowerCase(),
       fieldManager: options.fieldManager ?? host.fieldManager,
@@ -81,13 +81,13 @@ export class Controller<T extends KubeObject = KubeObject> {
   }
 
   get name(): string {
-    return this.plan.name;
+    return this.definition.name;
   }
 
   /** Reconciles an object when a child that it controls changes. */
   owns<C extends KubeObject>(source: Watchable<C>, options: OwnsOptions<C> = {}): this {
     checkKnown('owns', options, [...SCOPE, 'when', 'verbs']);
-    const { primary, children, needs, triggers } = this.plan;
+    const { primary, children, needs, triggers } = this.definition;
     const cache = this.#declare(source, options);
     requireMetadata(cache, 'owns', ['ownerReferences']);
     if (!indexed.has(cache)) indexed.add(cache.addIndex(BY_CONTROLLER, (child) => controllerOf(child)?.uid));
@@ -123,7 +123,7 @@ export class Controller<T extends KubeObject = KubeObject> {
       }
       return [refs].flat().map((ref) => this.#keyOf(ref, object.metadata.namespace));
     };
-    this.plan.triggers.push({ cache: this.#declare(source, options), when: anyOf(options.when), keysOf });
+    this.definition.triggers.push({ cache: this.#declare(source, options), when: anyOf(options.when), keysOf });
     return this;
   }
 
@@ -143,11 +143,11 @@ export class Controller<T extends KubeObject = KubeObject> {
     this.#host.checkOpen();
     checkKnown('needs', options, ['subresource', 'namespaces']);
     const { subresource, namespaces } = options;
-    this.plan.needs.push({
+    this.definition.needs.push({
       resource,
       subresource,
       verbs,
-      namespaces: () => namespaces ?? this.plan.primary.namespaces,
+      namespaces: () => namespaces ?? this.definition.primary.namespaces,
     });
     return this;
   }
@@ -158,7 +158,7 @@ export class Controller<T extends KubeObject = KubeObject> {
    */
   finalizer(name: string, cleanup: Reconciler<T, ReconcileContext<T>>): this {
     this.#host.checkOpen();
-    const { primary, finalizers, needs } = this.plan;
+    const { primary, finalizers, needs } = this.definition;
     if (typeof name !== 'string' || !/^[a-z0-9][-a-z0-9.]*\/\w[-\w.]{0,62}$/.test(name)) {
       throw new UsageError(`name a finalizer like "example.com/cleanup", not ${JSON.stringify(name)}`);
     }
@@ -175,24 +175,24 @@ export class Controller<T extends KubeObject = KubeObject> {
    */
   onGone(hook: Reconciler<Gone<T>, KeyContext>): this {
     this.#checkUnset('onGone');
-    this.plan.onGone = checkFunction('onGone', hook) as Plan['onGone'];
+    this.definition.onGone = checkFunction('onGone', hook) as Definition['onGone'];
     return this;
   }
 
   /** Sets the function that brings the world in line with one object. */
   reconcile(reconciler: Reconciler<T, ReconcileContext<T>>): this {
     this.#checkUnset('reconcile');
-    this.plan.reconcile = checkFunction('reconcile', reconciler) as Reconciler<KubeObject, unknown>;
+    this.definition.reconcile = checkFunction('reconcile', reconciler) as Reconciler<KubeObject, unknown>;
     return this;
   }
 
   /** Asks for a reconcile, for a cause outside the cluster. It does nothing while this process does not lead. */
   trigger(ref: ObjectRef, options: AddOptions = {}): void {
-    this.#host.trigger(this.plan, this.#keyOf(ref, undefined), options);
+    this.#host.trigger(this.definition, this.#keyOf(ref, undefined), options);
   }
 
   #keyOf(ref: ObjectRef, fallback: string | undefined): string {
-    const { resource } = this.plan.primary;
+    const { resource } = this.definition.primary;
     const { name, namespace = fallback } = nameOf(ref);
     if (!name || (resource.namespaced && !namespace)) {
       const form = resource.namespaced ? 'namespace/name' : 'name';
@@ -203,12 +203,12 @@ export class Controller<T extends KubeObject = KubeObject> {
 
   #checkUnset(part: 'reconcile' | 'onGone'): void {
     this.#host.checkOpen();
-    if (this.plan[part]) throw new UsageError(`the controller "${this.name}" already has its ${part} function`);
+    if (this.definition[part]) throw new UsageError(`the controller "${this.name}" already has its ${part} function`);
   }
 
   #declare<R extends KubeObject>(source: Watchable<R>, options: ScopeOptions): Cache {
     const cache = this.#cacheOf(source, options);
-    this.plan.caches.add(cache);
+    this.definition.caches.add(cache);
     return cache;
   }
 

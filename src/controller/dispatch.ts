@@ -3,7 +3,7 @@ import { nameOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import { checkMs } from '../queue/check.ts';
 import { covers } from './caches.ts';
-import { keyContext, type Run, reconcileContext } from './context.ts';
+import { keyContext, type Run, reconcileContext } from './context/context.ts';
 import { TerminalError } from './errors.ts';
 import type { ReconcileResult } from './types.ts';
 
@@ -15,23 +15,24 @@ export interface Dispatch {
 }
 
 export async function dispatch(run: Run, { departed, caughtUp }: Dispatch): Promise<ReconcileResult> {
-  const { plan, key } = run;
+  const { definition, key } = run;
   const current = async (): Promise<KubeObject | undefined> => {
     await caughtUp();
     run.guard();
-    return plan.primary.get(key);
+    return definition.primary.get(key);
   };
   let object = await current();
-  if (!object && !departed.has(key)) return covers(plan.primary, nameOf(key).namespace) ? gone(run, undefined) : {};
+  if (!object && !departed.has(key))
+    return covers(definition.primary, nameOf(key).namespace) ? gone(run, undefined) : {};
   if (departed.has(key)) {
     const result = await seeOff(run, departed);
     if (result.requeueAfterMs !== undefined) return result;
     object = await current();
   }
   if (!object) return {};
-  if (object.metadata.deletionTimestamp && plan.finalizers.size > 0) return finalize(run, object);
+  if (object.metadata.deletionTimestamp && definition.finalizers.size > 0) return finalize(run, object);
   const { uid, finalizers: held = [] } = object.metadata;
-  const missing = [...plan.finalizers.keys()].filter((name) => !held.includes(name));
+  const missing = [...definition.finalizers.keys()].filter((name) => !held.includes(name));
   if (missing.length > 0) {
     const { addFinalizer } = reconcileContext(run, object);
     for (const name of missing) await addFinalizer(name);
@@ -39,11 +40,11 @@ export async function dispatch(run: Run, { departed, caughtUp }: Dispatch): Prom
     // Whatever else has happened to it has put the key in the queue again.
     if (object?.metadata.uid !== uid || object.metadata.deletionTimestamp) return {};
   }
-  return checked(await plan.reconcile?.(object, reconcileContext(run, object)));
+  return checked(await definition.reconcile?.(object, reconcileContext(run, object)));
 }
 
 async function gone(run: Run, last: KubeObject | undefined): Promise<ReconcileResult> {
-  return checked(await run.plan.onGone?.({ ...nameOf(run.key), last }, keyContext(run)));
+  return checked(await run.definition.onGone?.({ ...nameOf(run.key), last }, keyContext(run)));
 }
 
 /** A departure is heard until its hook is done with it, and before any successor of the same name is reconciled. */
@@ -65,7 +66,7 @@ async function seeOff(run: Run, departed: Dispatch['departed']): Promise<Reconci
 
 async function finalize(run: Run, object: KubeObject): Promise<ReconcileResult> {
   const ctx = reconcileContext(run, object);
-  for (const [name, cleanup] of run.plan.finalizers) {
+  for (const [name, cleanup] of run.definition.finalizers) {
     if (!object.metadata.finalizers?.includes(name)) continue;
     const result = checked(await cleanup(object, ctx));
     if (result.requeueAfterMs !== undefined) return result;

@@ -12,16 +12,5 @@ export class HotLoopError extends KinformError {}
 /** An apply met an object of the same name that the reconciled object does not control. */
 export class NotOwnedError extends KinformError {}
 
-/** The manager's user lacks permissions that its controllers need. */
-export class PreflightError extends KinformError {
-  /** YAML for `kubectl apply` that grants what is missing. The message holds it too. */
-  readonly manifest: string;
-
-  constructor(summary: string, manifest: string) {
-    super(`${summary}. Apply this to grant it:\n\n${manifest}`);
-    this.manifest = manifest;
-  }
-}
-
 /** The reconciled object is gone or going, which ends the reconcile and is no failure. */
 export class ObsoleteError extends KinformError {}

@@ -2,24 +2,24 @@ import { setImmediate } from 'node:timers/promises';
 import { keyOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import type { Kube } from '../client/client.ts';
+import type { Fence } from '../core/abort.ts';
 import { abortable, Scope } from '../core/abort.ts';
 import { TimeoutError, toError } from '../core/errors.ts';
 import { withFields } from '../core/logger.ts';
-import type { Leadership } from '../election/term.ts';
+import { Recorder } from '../events/recorder.ts';
 import type { AddOptions, QueueObserver } from '../queue/options.ts';
 import { WorkQueue } from '../queue/work-queue.ts';
-import { Agenda, HOT_STREAK, type Outcome } from './agenda.ts';
 import type { Cache } from './caches.ts';
-import type { Run } from './context.ts';
+import type { Run } from './context/context.ts';
+import type { RestMapper } from './context/rest-mapper.ts';
+import { Writer } from './context/writer.ts';
+import type { Definition, Trigger } from './definition.ts';
 import { dispatch } from './dispatch.ts';
 import { HotLoopError, ObsoleteError, TerminalError } from './errors.ts';
-import type { Kinds } from './kinds.ts';
 import type { Ledger } from './ledger.ts';
 import type { ErrorSource } from './options.ts';
-import type { Plan, Trigger } from './plan.ts';
-import { Recorder } from './recorder.ts';
+import { HOT_STREAK, type Outcome, Scheduler } from './scheduler.ts';
 import type { ReconcileReason } from './types.ts';
-import { Writer } from './writer.ts';
 
 /** The longest that a key is held for a run that has timed out and has not returned. */
 const ABANDON_AFTER_MS = 5000;
@@ -34,9 +34,9 @@ export interface LoopObserver extends QueueObserver {
 export interface LoopSetup {
   readonly kube: Kube;
   readonly ledger: Ledger;
-  readonly kinds: Kinds;
+  readonly restMapper: RestMapper;
   /** Its signal aborts when work in progress must end at once. */
-  readonly fence: Leadership;
+  readonly fence: Fence;
   /** Whether this controller's runs wait for a cache. */
   readonly matters: (cache: Cache) => boolean;
   readonly report: (error: Error, source: ErrorSource) => void;
@@ -46,28 +46,30 @@ export interface LoopSetup {
 /** One controller at work, for one term of leadership. */
 export class Loop {
   readonly queue: WorkQueue;
-  readonly #plan: Plan;
+  readonly #definition: Definition;
   readonly #setup: LoopSetup;
-  readonly #agenda: Agenda;
+  readonly #scheduler: Scheduler;
   readonly #recorder: Recorder;
   readonly #departed = new Map<string, KubeObject[]>();
 
-  constructor(plan: Plan, setup: LoopSetup) {
+  constructor(definition: Definition, setup: LoopSetup) {
     const { kube, fence, observer, report } = setup;
-    this.#plan = plan;
+    this.#definition = definition;
     this.#setup = setup;
-    this.queue = new WorkQueue({ ...plan.pacing, clock: kube.clock, observer });
-    this.#agenda = new Agenda(this.queue, (key) => this.#reportHot(key));
-    this.#recorder = new Recorder(kube, plan.name, fence, (error) => report(error, { controller: plan.name }));
+    this.queue = new WorkQueue({ ...definition.pacing, clock: kube.clock, observer });
+    this.#scheduler = new Scheduler(this.queue, (key) => this.#reportHot(key));
+    this.#recorder = new Recorder(kube, definition.name, fence, (error) =>
+      report(error, { controller: definition.name }),
+    );
   }
 
   trigger(key: string, { priority, delayMs }: AddOptions): void {
-    this.#agenda.note(key, { priority, delayMs, reason: { type: 'triggered' } });
+    this.#scheduler.note(key, { priority, delayMs, reason: { type: 'triggered' } });
   }
 
   /** Takes keys until `signal` aborts, and resolves once the runs in progress have ended. */
   async run(signal: AbortSignal): Promise<void> {
-    const unsubscribers = this.#plan.triggers.map((trigger, index) => this.#subscribe(trigger, index === 0));
+    const unsubscribers = this.#definition.triggers.map((trigger, index) => this.#subscribe(trigger, index === 0));
     const worker = async (): Promise<void> => {
       // Runs that never wait would keep the event loop from turning, and the Lease from being renewed.
       for (await setImmediate(); ; await setImmediate()) {
@@ -76,7 +78,7 @@ export class Loop {
         await this.#work(key);
       }
     };
-    await Promise.all(Array.from({ length: this.#plan.concurrency }, worker));
+    await Promise.all(Array.from({ length: this.#definition.concurrency }, worker));
     for (const unsubscribe of unsubscribers) unsubscribe();
     this.queue.shutdown();
     await this.#recorder.flush();
@@ -90,7 +92,7 @@ export class Loop {
       const reason = { type, kind: cache.resource.kind, key: keyOf(object) };
       const specChanged = before.metadata.generation !== object.metadata.generation;
       const cause = replay ? { reason, priority: 'low' as const } : { reason, object, specChanged, isPrimary };
-      for (const key of new Set(keys)) this.#agenda.note(key, cause);
+      for (const key of new Set(keys)) this.#scheduler.note(key, cause);
     };
     return cache.subscribe({
       onAdd: (object, { initial }) => note(initial ? 'initial' : 'created', object),
@@ -99,7 +101,7 @@ export class Loop {
       },
       onDelete: (object) => {
         const key = keyOf(object);
-        if (isPrimary && this.#plan.onGone) {
+        if (isPrimary && this.#definition.onGone) {
           this.#departed
             .set(key, this.#departed.get(key) ?? [])
             .get(key)
@@ -112,7 +114,7 @@ export class Loop {
 
   async #work(key: string): Promise<void> {
     const { kube, fence, ledger, matters, observer } = this.#setup;
-    const { timeoutMs, catchUpTimeoutMs } = this.#plan;
+    const { timeoutMs, catchUpTimeoutMs } = this.#definition;
     const startedAt = kube.clock.monotonic();
     const scope = new Scope(fence.signal);
     const patience = new Scope(fence.signal);
@@ -135,7 +137,7 @@ export class Loop {
     scope.dispose();
     patience.dispose();
     observer?.reconciled(outcome, kube.clock.monotonic() - startedAt);
-    this.#agenda.end(key, outcome);
+    this.#scheduler.end(key, outcome);
   }
 
   #failed({ logger, report }: Run, error: Error): Outcome {
@@ -146,21 +148,21 @@ export class Loop {
   }
 
   #runOf(key: string, signal: AbortSignal): Run {
-    const { kube, kinds, ledger, fence, report } = this.#setup;
-    const plan = this.#plan;
-    const source = { controller: plan.name, key };
+    const { kube, restMapper, ledger, fence, report } = this.#setup;
+    const definition = this.#definition;
+    const source = { controller: definition.name, key };
     const guard = (): void => {
       fence.guard();
       signal.throwIfAborted();
     };
-    const writing = (): ReturnType<Agenda['writing']> => this.#agenda.writing(key);
+    const writing = (): ReturnType<Scheduler['writing']> => this.#scheduler.writing(key);
     return {
-      ...{ kube, kinds, plan, key, signal, guard },
-      reasons: this.#agenda.begin(key),
+      ...{ kube, restMapper, definition, key, signal, guard },
+      reasons: this.#scheduler.begin(key),
       failures: this.queue.failures(key),
       logger: withFields(kube.logger, source),
-      writer: new Writer({ ledger, signal, guard, writing, fieldManager: plan.fieldManager }),
-      event: (object, event) => this.#recorder.record({ resource: plan.primary.resource, object }, event),
+      writer: new Writer({ ledger, signal, guard, writing, fieldManager: definition.fieldManager }),
+      event: (object, event) => this.#recorder.record({ resource: definition.primary.resource, object }, event),
       report: (error) => report(error, source),
     };
   }
@@ -170,6 +172,6 @@ export class Loop {
       `${key} has run ${HOT_STREAK} times in a row on its own writes, and is being slowed; ` +
       'look for a value that differs on every run, such as a timestamp';
     this.#setup.observer?.hot();
-    this.#setup.report(new HotLoopError(message), { controller: this.#plan.name, key });
+    this.#setup.report(new HotLoopError(message), { controller: this.#definition.name, key });
   }
 }

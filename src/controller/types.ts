@@ -1,10 +1,14 @@
 // The contract between a reconciler and the loop that runs it.
+
 import type { ObjectName, ObjectRef } from '../api/key.ts';
 import type { Draft, KubeObject, Patch } from '../api/object.ts';
 import type { Resource } from '../api/resource.ts';
 import type { Informer, ListFilter } from '../cache/types.ts';
 import type { ApplyOptions, DeleteOptions, JsonPatchOperation, PatchOptions, WriteOptions } from '../client/options.ts';
 import type { Logger } from '../core/logger.ts';
+import type { EventInput } from '../events/recorder.ts';
+
+export type { EventInput };
 
 /** A resource, or an informer from `manager.cache` when you want `select`, a transform or indexes. */
 export type Watchable<T extends KubeObject> = Resource<T> | Informer<T>;
@@ -49,14 +53,6 @@ export interface ConditionInput {
 export type StatusChange<T> = ('status' extends keyof T
   ? Patch<Omit<NonNullable<T['status' & keyof T]>, 'conditions'>>
   : object) & { readonly conditions?: readonly ConditionInput[] | undefined };
-
-export interface EventInput {
-  /** Default: `Normal`. */
-  readonly type?: 'Normal' | 'Warning' | undefined;
-  /** One CamelCase word. */
-  readonly reason: string;
-  readonly message: string;
-}
 
 export interface OwnerOptions {
   /** `false` sets no owner reference. */

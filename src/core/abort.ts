@@ -1,5 +1,11 @@
 import type { Clock } from './clock.ts';
 
+/** The right to write. The signal aborts once it has ended, and from then on the guard throws. */
+export interface Fence {
+  readonly signal: AbortSignal;
+  readonly guard: () => void;
+}
+
 const listeners = new WeakMap<AbortSignal, Set<() => void>>();
 
 /**

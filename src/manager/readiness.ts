@@ -1,5 +1,5 @@
 import { qualifiedName } from '../api/resource.ts';
-import type { Cache } from './caches.ts';
+import type { Cache } from '../controller/caches.ts';
 
 /** How long the cache has been stale; 0 if it is not. */
 export function staleMs({ freshness: { state, since } }: Cache, wallMs: number): number {

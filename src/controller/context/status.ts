@@ -1,8 +1,10 @@
 // What to send, if anything, for a change of status.
+
 import { isDeepStrictEqual } from 'node:util';
-import type { Condition } from '../api/generated/meta.ts';
-import { UsageError } from '../core/errors.ts';
-import type { ConditionInput } from './types.ts';
+import type { Condition } from '../../api/generated/meta.ts';
+import { timestamp } from '../../api/time.ts';
+import { UsageError } from '../../core/errors.ts';
+import type { ConditionInput } from '../types.ts';
 
 export type Status = Readonly<Record<string, unknown>> & { readonly conditions?: readonly Condition[] };
 
@@ -72,11 +74,6 @@ function withCondition(
   const lastTransitionTime = (holds && old.lastTransitionTime) || timestamp(wallMs);
   const next = { ...old, type, status, reason, message, observedGeneration, lastTransitionTime };
   return old ? all.map((condition) => (condition === old ? next : condition)) : [...all, next];
-}
-
-/** RFC 3339 in whole seconds, as the server stores times. */
-export function timestamp(wallMs: number): string {
-  return new Date(wallMs).toISOString().replace(/\.\d+/, '');
 }
 
 function isMap(value: unknown): value is Readonly<Record<string, unknown>> {

@@ -3,20 +3,20 @@
 import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
 import { qualifiedName } from '../api/resource.ts';
 import type { Kube } from '../client/client.ts';
+import type { Cache } from '../controller/caches.ts';
+import type { Definition } from '../controller/definition.ts';
+import type { LoopObserver } from '../controller/loop.ts';
 import type { LeaderElector } from '../election/elector.ts';
 import type { WorkQueue } from '../queue/work-queue.ts';
-import type { Cache } from './caches.ts';
-import type { LoopObserver } from './loop.ts';
-import type { Plan } from './plan.ts';
 import { staleMs } from './readiness.ts';
 
 export interface Measured {
   readonly kube: Kube;
-  readonly plans: readonly Plan[];
+  readonly definitions: readonly Definition[];
   readonly elector: LeaderElector | undefined;
   readonly caches: () => readonly Cache[];
   /** Undefined while this process does not lead. */
-  readonly queueOf: (plan: Plan) => WorkQueue | undefined;
+  readonly queueOf: (definition: Definition) => WorkQueue | undefined;
 }
 
 type Labels = Record<string, string>;
@@ -34,7 +34,7 @@ const PRIORITIES = [
 
 export class Metrics {
   readonly registry: Registry;
-  readonly observers = new Map<Plan, LoopObserver>();
+  readonly observers = new Map<Definition, LoopObserver>();
   readonly #names: string[] = [];
   #unlisten: (() => void) | undefined;
 
@@ -60,7 +60,7 @@ export class Metrics {
     for (const name of this.#names) this.registry.removeSingleMetric(name);
   }
 
-  #runs({ plans }: Measured): void {
+  #runs({ definitions }: Measured): void {
     const by = ['controller'];
     const total = this.#counter('controller_runtime_reconcile_total', 'Reconciles, by result.', [...by, 'result']);
     const errors = this.#counter('controller_runtime_reconcile_errors_total', 'Reconciles that failed.', by);
@@ -72,14 +72,14 @@ export class Metrics {
     const retries = this.#counter('workqueue_retries_total', 'Keys added again after a failure.', QUEUE);
     const waited = this.#histogram('workqueue_queue_duration_seconds', 'Wait of a due key.', QUEUE, QUEUE_BUCKETS);
     const worked = this.#histogram('workqueue_work_duration_seconds', 'Work on a key.', QUEUE, QUEUE_BUCKETS);
-    for (const plan of plans) {
-      const controller = { controller: plan.name };
-      const queue = { name: plan.name, ...controller };
+    for (const definition of definitions) {
+      const controller = { controller: definition.name };
+      const queue = { name: definition.name, ...controller };
       // A series that starts at its first increment hides that increment from rate().
       for (const result of ['success', 'error', 'requeue', 'requeue_after']) total.inc({ ...controller, result }, 0);
       for (const counter of [errors, terminal, timeouts, hot]) counter.inc(controller, 0);
       for (const counter of [adds, retries]) counter.inc(queue, 0);
-      this.observers.set(plan, {
+      this.observers.set(definition, {
         added: () => adds.inc(queue),
         retried: () => retries.inc(queue),
         taken: (ms) => waited.observe(queue, ms / 1000),
@@ -98,30 +98,38 @@ export class Metrics {
     }
   }
 
-  #queues({ plans, queueOf }: Measured): void {
-    const gauge = (name: string, help: string, labels: string[], read: (plan: Plan) => number): void =>
+  #queues({ definitions, queueOf }: Measured): void {
+    const gauge = (name: string, help: string, labels: string[], read: (definition: Definition) => number): void =>
       this.#gauge(name, help, labels, () =>
-        plans.map((plan) => [Object.fromEntries(labels.map((label) => [label, plan.name])), read(plan)]),
+        definitions.map((definition) => [
+          Object.fromEntries(labels.map((label) => [label, definition.name])),
+          read(definition),
+        ]),
       );
-    const seconds = (plan: Plan): number[] =>
-      queueOf(plan)
+    const seconds = (definition: Definition): number[] =>
+      queueOf(definition)
         ?.activeMs()
         .map((ms) => ms / 1000) ?? [];
     const by = ['controller'];
-    gauge('controller_runtime_max_concurrent_reconciles', 'Workers.', by, (plan) => plan.concurrency);
-    gauge('controller_runtime_active_workers', 'Workers in use.', by, (plan) => seconds(plan).length);
-    gauge('workqueue_unfinished_work_seconds', 'Age of all work in progress.', QUEUE, (plan) => sum(seconds(plan)));
+    gauge('controller_runtime_max_concurrent_reconciles', 'Workers.', by, (definition) => definition.concurrency);
+    gauge('controller_runtime_active_workers', 'Workers in use.', by, (definition) => seconds(definition).length);
+    gauge('workqueue_unfinished_work_seconds', 'Age of all work in progress.', QUEUE, (definition) =>
+      sum(seconds(definition)),
+    );
     gauge(
       'workqueue_longest_running_processor_seconds',
       'Age of the oldest work.',
       QUEUE,
-      (plan) => seconds(plan)[0] ?? 0,
+      (definition) => seconds(definition)[0] ?? 0,
     );
     this.#gauge('workqueue_depth', 'Keys that wait for a worker.', [...QUEUE, 'priority'], () =>
-      plans.flatMap((plan) =>
+      definitions.flatMap((definition) =>
         PRIORITIES.map(
           ([lane, priority]) =>
-            [{ name: plan.name, controller: plan.name, priority }, queueOf(plan)?.readyAt(lane) ?? 0] as const,
+            [
+              { name: definition.name, controller: definition.name, priority },
+              queueOf(definition)?.readyAt(lane) ?? 0,
+            ] as const,
         ),
       ),
     );

@@ -50,7 +50,7 @@ class KeyState {
   readonly stirred = new Set<string>();
 }
 
-export class Agenda {
+export class Scheduler {
   readonly #queue: WorkQueue;
   readonly #onHot: (key: string) => void;
   readonly #states = new Map<string, KeyState>();
@@ -93,7 +93,7 @@ export class Agenda {
   begin(key: string): ReconcileReason[] {
     const state = this.#stateOf(key);
     const { reasons, echoed, disturbed } = state;
-    // A run with both kinds of cause proves nothing, and neither does one whose echoes are still on their way.
+    // A run with both restMapper of cause proves nothing, and neither does one whose echoes are still on their way.
     if (echoed && !disturbed && ++state.streak === HOT_STREAK) this.#onHot(key);
     if (!echoed && state.written.size === 0) {
       state.streak = 0;

@@ -1,27 +1,27 @@
-import type { ObjectMeta } from '../api/generated/meta.ts';
-import { keyOf, nameOf, type ObjectName, type ObjectRef } from '../api/key.ts';
-import type { KubeObject } from '../api/object.ts';
-import { qualifiedName, type Resource } from '../api/resource.ts';
-import type { ListFilter } from '../cache/types.ts';
-import type { Kube } from '../client/client.ts';
-import { ConflictError, NotFoundError } from '../client/errors.ts';
-import type { DeleteOptions, PatchOptions, WriteOptions } from '../client/options.ts';
-import { UsageError } from '../core/errors.ts';
-import { type Cache, covers, isWhole, sameResource } from './caches.ts';
-import { BY_CONTROLLER } from './controller.ts';
-import { NotOwnedError, ObsoleteError } from './errors.ts';
-import type { Kinds } from './kinds.ts';
+import type { ObjectMeta } from '../../api/generated/meta.ts';
+import { keyOf, nameOf, type ObjectName, type ObjectRef } from '../../api/key.ts';
+import type { KubeObject } from '../../api/object.ts';
+import { qualifiedName, type Resource } from '../../api/resource.ts';
+import type { ListFilter } from '../../cache/types.ts';
+import type { Kube } from '../../client/client.ts';
+import { ConflictError, NotFoundError } from '../../client/errors.ts';
+import type { DeleteOptions, PatchOptions, WriteOptions } from '../../client/options.ts';
+import { UsageError } from '../../core/errors.ts';
+import { type Cache, covers, isWhole, sameResource } from '../caches.ts';
+import { BY_CONTROLLER } from '../controller.ts';
+import type { Definition } from '../definition.ts';
+import { NotOwnedError, ObsoleteError } from '../errors.ts';
+import type * as T from '../types.ts';
 import { controllerOf, isShedding, type Owner, ownedBy } from './ownership.ts';
-import type { Plan } from './plan.ts';
-import { Subject } from './subject.ts';
-import type * as T from './types.ts';
+import type { RestMapper } from './rest-mapper.ts';
+import { StatusWriter } from './status-writer.ts';
 import type { Writer } from './writer.ts';
 
 /** One run of one key. */
 export interface Run extends Pick<T.KeyContext, 'key' | 'reasons' | 'failures' | 'signal' | 'guard' | 'logger'> {
   readonly kube: Kube;
-  readonly plan: Plan;
-  readonly kinds: Kinds;
+  readonly definition: Definition;
+  readonly restMapper: RestMapper;
   readonly writer: Writer;
   readonly event: (object: KubeObject, event: T.EventInput) => void;
   readonly report: (error: Error) => void;
@@ -37,11 +37,11 @@ export function keyContext(run: Run, owner?: Owner): T.KeyContext {
     ...{ key, reasons, failures, signal, guard, logger },
     get: (source: Source, ref: ObjectRef) => get(run, source, ref),
     list: (source: Source, filter?: ListFilter) =>
-      union(cachesOf(run.plan.caches, source), (cache) => cache.list(filter)),
+      union(cachesOf(run.definition.caches, source), (cache) => cache.list(filter)),
     apply: async (first: Resource | Body, second?: object, third?: T.ContextApplyOptions) =>
       first instanceof Object && 'plural' in first
         ? apply(run, owner, first, second as Body, third)
-        : apply(run, owner, await run.kinds.of((first ?? {}) as KubeObject, signal), first, second),
+        : apply(run, owner, await run.restMapper.of((first ?? {}) as KubeObject, signal), first, second),
     create: async (resource: Resource, object: Body, given: WriteOptions & T.OwnerOptions = {}) => {
       const { owner: owns = true, ...options } = given;
       const draft = placed(run, owns ? owner : undefined, resource, object);
@@ -64,8 +64,8 @@ export function keyContext(run: Run, owner?: Owner): T.KeyContext {
 }
 
 export function reconcileContext(run: Run, object: KubeObject): T.ReconcileContext {
-  const { primary, children } = run.plan;
-  const subject = new Subject(run.kube, primary, object, run.writer, run.signal);
+  const { primary, children } = run.definition;
+  const subject = new StatusWriter(run.kube, primary, object, run.writer, run.signal);
   const { namespace, uid } = object.metadata;
   // The server accepts a reference from another namespace, as a copy of a child has, but it makes no child.
   const childrenIn = (cache: Cache): KubeObject[] =>
@@ -104,7 +104,7 @@ function union(caches: readonly Cache[], read: (cache: Cache) => KubeObject[]): 
 function get(run: Run, source: Source, ref: ObjectRef): KubeObject | undefined {
   const resource = 'subscribe' in source ? source.resource : source;
   const target = targetOf(run, resource, ref);
-  const caches = cachesOf(run.plan.caches, source).filter((cache) => covers(cache, target.namespace));
+  const caches = cachesOf(run.definition.caches, source).filter((cache) => covers(cache, target.namespace));
   // Unknown is not absent.
   if (caches.length === 0 || (resource.namespaced && !target.namespace)) {
     throw new UsageError(
@@ -125,7 +125,7 @@ function placed(run: Run, owner: Owner | undefined, resource: Resource, object: 
   const { namespace } = targetOf(run, resource, { name: '', ...object.metadata });
   const metadata = { ...object.metadata, namespace };
   // A cleanup may still need a child of its own, such as a Job.
-  if (owner && isShedding(owner.object) && run.plan.finalizers.size === 0) {
+  if (owner && isShedding(owner.object) && run.definition.finalizers.size === 0) {
     throw new ObsoleteError(`${owner.resource.kind} ${run.key} is being deleted`);
   }
   return { ...object, metadata: owner ? ownedBy(owner, metadata) : metadata };
@@ -139,7 +139,7 @@ function apply(
   { owner: owns = true, adopt = false, force = true, ...options }: T.ContextApplyOptions = {},
 ): Promise<KubeObject> {
   const target = targetOf(run, resource, { name: '', ...object?.metadata });
-  const isSelf = sameResource(resource, run.plan.primary.resource) && keyOf(target) === run.key;
+  const isSelf = sameResource(resource, run.definition.primary.resource) && keyOf(target) === run.key;
   const owner = owns && !isSelf && !options.subresource ? reconciled : undefined;
   const draft = placed(run, owner, resource, object);
   if (owner) checkOwned(run, owner, resource, target, adopt);
@@ -152,8 +152,14 @@ function apply(
 }
 
 /** Taking over someone's object would overwrite it, and have it deleted with the owner. */
-function checkOwned({ plan, key }: Run, owner: Owner, resource: Resource, target: ObjectName, adopt: boolean): void {
-  for (const cache of plan.caches) {
+function checkOwned(
+  { definition, key }: Run,
+  owner: Owner,
+  resource: Resource,
+  target: ObjectName,
+  adopt: boolean,
+): void {
+  for (const cache of definition.caches) {
     const existing =
       sameResource(cache.resource, resource) && cache.keepsMetadata('ownerReferences') && cache.get(target);
     const controller = existing ? controllerOf(existing) : undefined;

@@ -6,7 +6,7 @@ import type { Leadership } from '../election/term.ts';
 /** Work that runs beside the controllers. It should return soon after its signal aborts. A throw stops the manager. */
 export type Task = (leadership: Leadership) => unknown;
 
-export interface ShiftSetup {
+export interface GroupSetup {
   readonly clock: Clock;
   /** Aborts when the manager begins to shut down. */
   readonly stopping: AbortSignal;
@@ -19,7 +19,7 @@ export interface ShiftSetup {
  * A stretch of work that ends in two steps: it is told to wind down, and after a grace it is fenced off.
  * Losing the leadership takes both steps at once.
  */
-export class Shift {
+export class RunnableGroup {
   /** For writes: it holds through the grace. */
   readonly fence: Leadership;
   readonly #windDown: Scope;
@@ -27,7 +27,7 @@ export class Shift {
   readonly #overdue = new Scope();
   readonly #fail: (error: unknown) => void;
 
-  constructor({ clock, stopping, graceMs, fail }: ShiftSetup, leadership?: Leadership) {
+  constructor({ clock, stopping, graceMs, fail }: GroupSetup, leadership?: Leadership) {
     this.#fail = fail;
     this.#windDown = new Scope(stopping, leadership?.signal);
     this.#cutOff = new Scope(leadership?.signal, this.#overdue.signal);

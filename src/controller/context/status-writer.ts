@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import { keyOf } from '../api/key.ts';
-import type { KubeObject } from '../api/object.ts';
-import { qualifiedName } from '../api/resource.ts';
-import type { Kube } from '../client/client.ts';
-import { ConflictError, InvalidError, NotFoundError } from '../client/errors.ts';
-import type { PatchOptions } from '../client/options.ts';
-import { retryOnConflict } from '../client/retry-on-conflict.ts';
-import { UsageError } from '../core/errors.ts';
-import { type Cache, isWhole } from './caches.ts';
-import { ObsoleteError } from './errors.ts';
+import { keyOf } from '../../api/key.ts';
+import type { KubeObject } from '../../api/object.ts';
+import { qualifiedName } from '../../api/resource.ts';
+import type { Kube } from '../../client/client.ts';
+import { ConflictError, InvalidError, NotFoundError } from '../../client/errors.ts';
+import type { PatchOptions } from '../../client/options.ts';
+import { retryOnConflict } from '../../client/retry-on-conflict.ts';
+import { UsageError } from '../../core/errors.ts';
+import { type Cache, isWhole } from '../caches.ts';
+import { ObsoleteError } from '../errors.ts';
 import { type Dropped, droppedBy, type Status, type StatusIntent, statusPatch } from './status.ts';
 import type { Writer } from './writer.ts';
 
@@ -21,7 +21,7 @@ const schemas = new WeakMap<Cache, Dropped>();
  * Writes to the reconciled object's finalizers and status. Both are lists that others write too, so each write names
  * the state that it was worked out from, and is worked out again from the server's if that has moved.
  */
-export class Subject {
+export class StatusWriter {
   readonly #kube: Kube;
   readonly #cache: Cache;
   readonly #writer: Writer;

@@ -1,5 +1,6 @@
+import type { ErrorSource } from '../controller/options.ts';
 import { type Logger, silentLogger } from '../core/logger.ts';
-import type { ErrorSource, ManagerOptions } from './options.ts';
+import type { ManagerOptions } from './options.ts';
 
 export type Report = (error: Error, source: ErrorSource) => void;
 

@@ -1,11 +1,11 @@
-import type { KubeObject } from '../api/object.ts';
-import type { Resource } from '../api/resource.ts';
-import type { Kube } from '../client/client.ts';
-import { UsageError } from '../core/errors.ts';
+import type { KubeObject } from '../../api/object.ts';
+import type { Resource } from '../../api/resource.ts';
+import type { Kube } from '../../client/client.ts';
+import { UsageError } from '../../core/errors.ts';
 import { groupOf } from './ownership.ts';
 
 /** Finds the resource for an `apiVersion` and a `kind`: among those at hand, or else once from the server. */
-export class Kinds {
+export class RestMapper {
   readonly #kube: Kube;
   readonly #atHand: () => readonly Resource[];
   readonly #discovered: Resource[] = [];

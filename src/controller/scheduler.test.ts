@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { WorkQueue } from '../queue/work-queue.ts';
 import { FakeClock } from '../testing/fake-clock.ts';
-import { Agenda, HOT_STREAK } from './agenda.ts';
+import { HOT_STREAK, Scheduler } from './scheduler.ts';
 
 const SUCCESS = { type: 'success' };
 
@@ -9,9 +9,9 @@ function setUp() {
   const clock = new FakeClock();
   const queue = new WorkQueue({ clock });
   const hot = [];
-  const agenda = new Agenda(queue, (key) => hot.push(key));
+  const scheduler = new Scheduler(queue, (key) => hot.push(key));
   const event = (version, specChanged = false) =>
-    agenda.note('k', {
+    scheduler.note('k', {
       reason: { type: 'updated' },
       object: { metadata: { uid: 'u', resourceVersion: String(version) } },
       specChanged,
@@ -19,7 +19,7 @@ function setUp() {
     });
   /** Starts a write. Its `answer` returns the function by which the cache shows it. */
   const write = (version, statusOnly = true) => {
-    const ended = agenda.writing('k');
+    const ended = scheduler.writing('k');
     return () => {
       let show = () => {};
       const shown = new Promise((resolve) => (show = resolve));
@@ -27,9 +27,9 @@ function setUp() {
       return () => show() ?? clock.advance(0);
     };
   };
-  const begin = async () => agenda.begin(await queue.take());
+  const begin = async () => scheduler.begin(await queue.take());
   event(0);
-  return { clock, queue, hot, agenda, event, write, begin };
+  return { clock, queue, hot, scheduler, event, write, begin };
 }
 
 test.each([
@@ -37,12 +37,12 @@ test.each([
   ['answer', 'echo', 'end'],
   ['echo', 'answer', 'end'],
 ])('an echo leaves a backoff alone in the order %s, %s, %s', async (...order) => {
-  const { clock, queue, agenda, event, write, begin } = setUp();
+  const { clock, queue, scheduler, event, write, begin } = setUp();
   await begin();
-  const steps = { answer: write(1), echo: () => event(1), end: () => agenda.end('k', { type: 'error' }) };
+  const steps = { answer: write(1), echo: () => event(1), end: () => scheduler.end('k', { type: 'error' }) };
   const results = order.map((step) => steps[step]());
   await results[order.indexOf('answer')]();
-  expect([queue.ready, agenda.size]).toEqual([0, 0]);
+  expect([queue.ready, scheduler.size]).toEqual([0, 0]);
   await clock.advance(5);
   expect(await begin()).toEqual([{ type: 'retry' }]);
 });
@@ -51,19 +51,19 @@ test.each([
   ['another version', 2, false],
   ['a new spec under the version that a no-op status write returned', 1, true],
 ])('%s cuts a backoff short', async (_, version, specChanged) => {
-  const { queue, agenda, event, write, begin } = setUp();
+  const { queue, scheduler, event, write, begin } = setUp();
   await begin();
   write(1)();
-  agenda.end('k', { type: 'error' });
+  scheduler.end('k', { type: 'error' });
   event(version, specChanged);
   expect(queue.ready).toBe(1);
 });
 
 test('an echo does not wake a key after a terminal error', async () => {
-  const { queue, agenda, event, write, begin } = setUp();
+  const { queue, scheduler, event, write, begin } = setUp();
   await begin();
   write(1)();
-  agenda.end('k', { type: 'terminal' });
+  scheduler.end('k', { type: 'terminal' });
   event(1);
   expect(queue.size).toBe(0);
 });
@@ -74,22 +74,22 @@ test.each([
 ])(
   "another's new spec, answered to a write that changed nothing, outlives a terminal error: %s, %s",
   async (...order) => {
-    const { queue, agenda, event, write, begin } = setUp();
+    const { queue, scheduler, event, write, begin } = setUp();
     await begin();
     write(1, false)();
-    const steps = { echo: () => event(1, true), end: () => agenda.end('k', { type: 'terminal' }) };
+    const steps = { echo: () => event(1, true), end: () => scheduler.end('k', { type: 'terminal' }) };
     for (const step of order) steps[step]();
     expect(queue.ready).toBe(1);
   },
 );
 
 /** Runs a key that writes every time, until it has to wait. Returns how often it ran. */
-async function spin({ queue, agenda, event, write, begin }, { changesSpec, answered }) {
+async function spin({ queue, scheduler, event, write, begin }, { changesSpec, answered }) {
   let runs = 0;
   for (; queue.ready > 0 && runs < 3 * HOT_STREAK; runs++) {
     await begin();
     const show = write(`own-${runs}`, !changesSpec)();
-    agenda.end('k', SUCCESS);
+    scheduler.end('k', SUCCESS);
     event(`own-${runs}`, changesSpec);
     await show();
     if (answered) event(`other-${runs}`);
@@ -112,12 +112,12 @@ test('a hot key that stops writing is forgotten', async () => {
   await spin(setup, { changesSpec: false, answered: false });
   await setup.clock.advance(100);
   await setup.begin();
-  setup.agenda.end('k', SUCCESS);
-  expect([setup.hot, setup.agenda.size, setup.queue.size]).toEqual([['k'], 0, 0]);
+  setup.scheduler.end('k', SUCCESS);
+  expect([setup.hot, setup.scheduler.size, setup.queue.size]).toEqual([['k'], 0, 0]);
 });
 
 test('the reasons of a run are distinct and bounded', async () => {
-  const { agenda, begin } = setUp();
-  for (let index = 0; index < 1000; index++) agenda.note('k', { reason: { type: 'created', key: `${index >> 1}` } });
+  const { scheduler, begin } = setUp();
+  for (let index = 0; index < 1000; index++) scheduler.note('k', { reason: { type: 'created', key: `${index >> 1}` } });
   expect(new Set((await begin()).map(({ key }) => key)).size).toBe(16);
 });

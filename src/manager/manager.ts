@@ -1,26 +1,27 @@
 import type { KubeObject } from '../api/object.ts';
 import { InformerFactory } from '../cache/factory.ts';
 import type { Kube } from '../client/client.ts';
+import type { Cache } from '../controller/caches.ts';
+import { RestMapper } from '../controller/context/rest-mapper.ts';
+import { Controller, type Host } from '../controller/controller.ts';
+import type { Definition } from '../controller/definition.ts';
+import { Ledger } from '../controller/ledger.ts';
+import { Loop } from '../controller/loop.ts';
+import type { ControllerOptions } from '../controller/options.ts';
+import type { Watchable } from '../controller/types.ts';
 import { onAbort, Scope } from '../core/abort.ts';
 import { StoppedError, UsageError } from '../core/errors.ts';
 import { checkKnown } from '../core/options.ts';
 import { LeaderElector } from '../election/elector.ts';
 import type { Leadership } from '../election/term.ts';
-import type { Cache } from './caches.ts';
-import { Controller, type Host } from './controller.ts';
-import { Endpoints, type Page } from './endpoints.ts';
-import { Kinds } from './kinds.ts';
-import { Ledger } from './ledger.ts';
-import { Loop } from './loop.ts';
+import { Endpoints, type Page } from '../server/endpoints.ts';
 import type { Metrics } from './metrics.ts';
-import type { ControllerOptions, ManagerOptions, RunOptions } from './options.ts';
-import type { Plan } from './plan.ts';
+import type { ManagerOptions, RunOptions } from './options.ts';
 import { cacheNeed, leaseNeeds, preflight } from './preflight.ts';
 import { cacheProblems } from './readiness.ts';
 import { type Report, reporter } from './report.ts';
+import { type GroupSetup, RunnableGroup, type Task } from './runnable-group.ts';
 import { checkManagerOptions } from './settings.ts';
-import { Shift, type ShiftSetup, type Task } from './shift.ts';
-import type { Watchable } from './types.ts';
 
 const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
 
@@ -35,10 +36,10 @@ export class Manager {
   readonly #elector: LeaderElector | undefined;
   readonly #report: Report;
   readonly #ledger: Ledger;
-  readonly #kinds: Kinds;
-  readonly #plans: Plan[] = [];
+  readonly #restMapper: RestMapper;
+  readonly #definitions: Definition[] = [];
   readonly #tasks = { leader: [] as Task[], always: [] as Task[] };
-  readonly #loops = new Map<Plan, Loop>();
+  readonly #loops = new Map<Definition, Loop>();
   readonly #endpoints = new Endpoints();
   #metrics: Metrics | undefined;
   #phase: 'new' | 'starting' | 'running' | 'stopping' = 'new';
@@ -52,7 +53,7 @@ export class Manager {
     this.#elector = leaderElection && new LeaderElector(kube, leaderElection);
     this.cache = new InformerFactory(kube, { namespaces, resyncMs, onError: (error) => this.#report(error, {}) });
     this.#ledger = new Ledger(kube, () => this.#caches());
-    this.#kinds = new Kinds(kube, () => this.#caches().map(({ resource }) => resource));
+    this.#restMapper = new RestMapper(kube, () => this.#caches().map(({ resource }) => resource));
   }
 
   /** What `/readyz` says: started, not stopping, and no cache unsynced or too stale. A standby is ready too. */
@@ -71,13 +72,13 @@ export class Manager {
       factory: this.cache,
       fieldManager: this.#kube.fieldManager,
       checkOpen: () => this.#checkOpen(),
-      trigger: (plan, key, how) => this.#loops.get(plan)?.trigger(key, how),
+      trigger: (definition, key, how) => this.#loops.get(definition)?.trigger(key, how),
     };
     const controller = new Controller(host, source, options);
-    if (this.#plans.some(({ name }) => name === controller.name)) {
+    if (this.#definitions.some(({ name }) => name === controller.name)) {
       throw new UsageError(`there is already a controller named "${controller.name}"; give this one a name`);
     }
-    this.#plans.push(controller.plan);
+    this.#definitions.push(controller.definition);
     return controller;
   }
 
@@ -97,7 +98,9 @@ export class Manager {
     checkKnown('run', options, ['signal', 'handleSignals']);
     const { signal, handleSignals = true } = options;
     this.#checkOpen();
-    const idle = this.#plans.find((plan) => !(plan.reconcile || plan.onGone || plan.finalizers.size > 0));
+    const idle = this.#definitions.find(
+      (definition) => !(definition.reconcile || definition.onGone || definition.finalizers.size > 0),
+    );
     if (idle) throw new UsageError(`the controller "${idle.name}" has nothing to do; call reconcile on it`);
     this.#phase = 'starting';
     const stop = new Scope(signal, this.#kube.closed);
@@ -137,7 +140,11 @@ export class Manager {
     if (metrics) await this.#measure(metrics);
     if (this.#options.preflight !== false) {
       const lease = this.#elector ? leaseNeeds(this.#elector.settings) : [];
-      const needs = [...this.#caches().map(cacheNeed), ...this.#plans.flatMap((plan) => plan.needs), ...lease];
+      const needs = [
+        ...this.#caches().map(cacheNeed),
+        ...this.#definitions.flatMap((definition) => definition.needs),
+        ...lease,
+      ];
       await preflight(this.#kube, needs, signal);
     }
     await this.cache.start({ signal, timeoutMs: syncTimeoutMs });
@@ -148,10 +155,10 @@ export class Manager {
     this.#metrics = new (await import('./metrics.ts')).Metrics(given);
     this.#metrics.start({
       kube: this.#kube,
-      plans: this.#plans,
+      definitions: this.#definitions,
       elector: this.#elector,
       caches: () => this.#caches(),
-      queueOf: (plan) => this.#loops.get(plan)?.queue,
+      queueOf: (definition) => this.#loops.get(definition)?.queue,
     });
     const { registry } = this.#metrics;
     const page = async (): Promise<Page> => ({ contentType: registry.contentType, body: await registry.metrics() });
@@ -159,16 +166,16 @@ export class Manager {
   }
 
   /** What runs on every replica starts before the leader's work and is stopped after it. */
-  async #serve(setup: ShiftSetup): Promise<void> {
+  async #serve(setup: GroupSetup): Promise<void> {
     const led = new AbortController();
-    const always = new Shift({ ...setup, stopping: led.signal }).run(this.#tasks.always);
+    const always = new RunnableGroup({ ...setup, stopping: led.signal }).run(this.#tasks.always);
     await (this.#elector ? this.#campaign(this.#elector, setup) : this.#lead(setup)).catch(setup.fail);
     led.abort(setup.stopping.reason);
     await always;
   }
 
   /** The elector hears of a shutdown only when no work is in progress, so the Lease is renewed through the drain. */
-  async #campaign(elector: LeaderElector, setup: ShiftSetup): Promise<void> {
+  async #campaign(elector: LeaderElector, setup: GroupSetup): Promise<void> {
     const campaign = new AbortController();
     const resignIfIdle = (): void => {
       if (setup.stopping.aborted && !this.#leading) campaign.abort();
@@ -177,26 +184,26 @@ export class Manager {
     await elector.run((leadership) => this.#lead(setup, leadership).finally(resignIfIdle), campaign);
   }
 
-  async #lead(setup: ShiftSetup, leadership?: Leadership): Promise<void> {
+  async #lead(setup: GroupSetup, leadership?: Leadership): Promise<void> {
     if (setup.stopping.aborted) return;
-    const shift = new Shift(setup, leadership);
+    const group = new RunnableGroup(setup, leadership);
     const shared = {
       kube: this.#kube,
       ledger: this.#ledger,
-      kinds: this.#kinds,
+      restMapper: this.#restMapper,
       report: this.#report,
-      fence: shift.fence,
+      fence: group.fence,
     };
-    const controllers = this.#plans.map((plan): Task => {
+    const controllers = this.#definitions.map((definition): Task => {
       // A cache that only other controllers read does not hold this one up.
       const matters = (cache: Cache): boolean =>
-        plan.caches.has(cache) || !this.#plans.some(({ caches }) => caches.has(cache));
-      const loop = new Loop(plan, { ...shared, matters, observer: this.#metrics?.observers.get(plan) });
-      this.#loops.set(plan, loop);
+        definition.caches.has(cache) || !this.#definitions.some(({ caches }) => caches.has(cache));
+      const loop = new Loop(definition, { ...shared, matters, observer: this.#metrics?.observers.get(definition) });
+      this.#loops.set(definition, loop);
       return ({ signal }) => loop.run(signal);
     });
     this.#leading = true;
-    await shift.run([...controllers, ...this.#tasks.leader]);
+    await group.run([...controllers, ...this.#tasks.leader]);
     this.#leading = false;
     this.#loops.clear();
   }

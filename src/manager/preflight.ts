@@ -1,11 +1,11 @@
 import { Lease } from '../api/builtins.ts';
 import type { Kube } from '../client/client.ts';
 import { describe } from '../client/errors.ts';
+import type { Cache } from '../controller/caches.ts';
+import type { Need } from '../controller/definition.ts';
 import type { ElectionSettings } from '../election/options.ts';
-import type { Cache } from './caches.ts';
 import { PreflightError } from './errors.ts';
-import { type Lack, manifestFor, resourceName } from './manifest.ts';
-import type { Need } from './plan.ts';
+import { type Lack, manifestFor, resourceName } from './rbac-manifest.ts';
 
 const MAX_NAMED = 5;
 

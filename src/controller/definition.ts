@@ -21,7 +21,7 @@ export interface Need extends Pick<Access, 'resource' | 'subresource' | 'name'> 
 }
 
 /** All that was declared about one controller. */
-export interface Plan {
+export interface Definition {
   readonly name: string;
   readonly primary: Cache;
   readonly concurrency: number;

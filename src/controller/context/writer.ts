@@ -1,18 +1,18 @@
-import type { ObjectName } from '../api/key.ts';
-import type { KubeObject } from '../api/object.ts';
-import type { Resource } from '../api/resource.ts';
-import { ApiError, ConnectionError } from '../client/errors.ts';
-import type { RequestOptions, WriteOptions } from '../client/options.ts';
-import { Scope } from '../core/abort.ts';
-import type { Written } from './agenda.ts';
-import type { Ledger, Write } from './ledger.ts';
+import type { ObjectName } from '../../api/key.ts';
+import type { KubeObject } from '../../api/object.ts';
+import type { Resource } from '../../api/resource.ts';
+import { ApiError, ConnectionError } from '../../client/errors.ts';
+import type { RequestOptions, WriteOptions } from '../../client/options.ts';
+import { Scope } from '../../core/abort.ts';
+import type { Ledger, Write } from '../ledger.ts';
+import type { Written } from '../scheduler.ts';
 
 export interface WriterSetup {
   readonly ledger: Ledger;
   readonly signal: AbortSignal;
   readonly guard: () => void;
   readonly fieldManager: string;
-  /** See `Agenda.writing`. */
+  /** See `Scheduler.writing`. */
   readonly writing: () => (written: Written | undefined) => void;
 }
 
@@ -25,7 +25,7 @@ export interface Aim {
   readonly deletes?: boolean;
 }
 
-/** The one way out for a run's writes: it fences each, and tells the ledger and the agenda what came of it. */
+/** The one way out for a run's writes: it fences each, and tells the ledger and the scheduler what came of it. */
 export class Writer {
   readonly #setup: WriterSetup;
 

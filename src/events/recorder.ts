@@ -1,20 +1,34 @@
 import { randomBytes } from 'node:crypto';
 import { Event } from '../api/builtins.ts';
+import type { KubeObject } from '../api/object.ts';
+import type { Resource } from '../api/resource.ts';
+import { timestamp } from '../api/time.ts';
 import type { Kube } from '../client/client.ts';
 import { NotFoundError } from '../client/errors.ts';
+import type { Fence } from '../core/abort.ts';
 import { toError, UsageError } from '../core/errors.ts';
-import type { Leadership } from '../election/term.ts';
 import { Correlator, type Series } from './correlator.ts';
-import type { Owner } from './ownership.ts';
-import { timestamp } from './status.ts';
-import type { EventInput } from './types.ts';
 
 const MAX_WAITING = 1000;
 const MAX_MESSAGE_LENGTH = 1024;
 /** Events must not hold up a shutdown, and the handover of the Lease with it. */
 const FLUSH_MS = 2000;
 
-interface Waiting extends Owner {
+export interface EventInput {
+  /** Default: `Normal`. */
+  readonly type?: 'Normal' | 'Warning' | undefined;
+  /** One CamelCase word. */
+  readonly reason: string;
+  readonly message: string;
+}
+
+/** The object that an Event is about. */
+interface Subject {
+  readonly resource: Resource;
+  readonly object: KubeObject;
+}
+
+interface Waiting extends Subject {
   readonly type: string;
   readonly reason: string;
 }
@@ -23,14 +37,14 @@ interface Waiting extends Owner {
 export class Recorder {
   readonly #kube: Kube;
   readonly #component: string;
-  readonly #fence: Leadership;
+  readonly #fence: Fence;
   readonly #report: (error: Error) => void;
   readonly #correlator: Correlator;
   readonly #waiting = new Map<Series, Waiting>();
   #sending: Promise<void> | undefined;
   #failing = false;
 
-  constructor(kube: Kube, component: string, fence: Leadership, report: (error: Error) => void) {
+  constructor(kube: Kube, component: string, fence: Fence, report: (error: Error) => void) {
     this.#kube = kube;
     this.#component = component;
     this.#fence = fence;
@@ -38,7 +52,7 @@ export class Recorder {
     this.#correlator = new Correlator(kube.clock);
   }
 
-  record(subject: Owner, { type = 'Normal', reason, message }: EventInput): void {
+  record(subject: Subject, { type = 'Normal', reason, message }: EventInput): void {
     if (!(['Normal', 'Warning'].includes(type) && reason && typeof message === 'string')) {
       throw new UsageError('an event is { reason, message }, with a type of "Normal" or "Warning" if any');
     }

@@ -1,8 +1,8 @@
-import type { ObjectMeta, OwnerReference } from '../api/generated/meta.ts';
-import { keyOf } from '../api/key.ts';
-import type { KubeObject } from '../api/object.ts';
-import type { Resource } from '../api/resource.ts';
-import { UsageError } from '../core/errors.ts';
+import type { ObjectMeta, OwnerReference } from '../../api/generated/meta.ts';
+import { keyOf } from '../../api/key.ts';
+import type { KubeObject } from '../../api/object.ts';
+import type { Resource } from '../../api/resource.ts';
+import { UsageError } from '../../core/errors.ts';
 
 export interface Owner {
   readonly resource: Resource;

@@ -2,7 +2,13 @@ import { once } from 'node:events';
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { KinformError, toError } from '../core/errors.ts';
-import type { ListenOptions } from './options.ts';
+
+export interface ListenOptions {
+  /** 0 picks a free one; see `manager.ports`. */
+  readonly port: number;
+  /** Default: every interface. */
+  readonly host?: string | undefined;
+}
 
 export interface Page {
   readonly status?: number;

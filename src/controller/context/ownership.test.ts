@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Deployment, Node } from '../api/builtins.ts';
+import { Deployment, Node } from '../../api/builtins.ts';
 import { isShedding, ownerKeys } from './ownership.ts';
 
 test.each([

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { UsageError } from '../core/errors.ts';
+import { UsageError } from '../../core/errors.ts';
 import { statusPatch } from './status.ts';
 
 const THEN = '2020-01-01T00:00:00Z';

@@ -1,0 +1,5 @@
+export type { ListenOptions } from '../server/endpoints.ts';
+export { PreflightError } from './errors.ts';
+export { Manager } from './manager.ts';
+export type * from './options.ts';
+export type { Task } from './runnable-group.ts';

@@ -1,0 +1,36 @@
+import type { Registry } from 'prom-client';
+import type { FactoryOptions } from '../cache/options.ts';
+import type { ErrorSource } from '../controller/options.ts';
+import type { LeaderElectionOptions } from '../election/options.ts';
+import type { ListenOptions } from '../server/endpoints.ts';
+
+export interface MetricsOptions extends Partial<ListenOptions> {
+  /** Where the metrics go while the manager runs. Default: a new registry, with prom-client's process metrics. */
+  readonly registry?: Registry | undefined;
+}
+
+export interface ManagerOptions extends Pick<FactoryOptions, 'namespaces' | 'resyncMs'> {
+  /** Without it, this process acts as the only one. */
+  readonly leaderElection?: LeaderElectionOptions | undefined;
+  /** Serves `/healthz` and `/readyz`. */
+  readonly probes?: ListenOptions | undefined;
+  /** Collects metrics, and serves `/metrics` if a port is given. It may be the probes' port. */
+  readonly metrics?: MetricsOptions | undefined;
+  /** `false` skips the check of permissions at start. */
+  readonly preflight?: boolean | undefined;
+  /** The manager is not ready while a cache has been stale for longer. Default: 30 s. */
+  readonly maxStaleMs?: number | undefined;
+  /** How long the caches may take to sync at start. Default: 2 minutes. */
+  readonly syncTimeoutMs?: number | undefined;
+  /** How long a shutdown waits for work in progress. Default: 20 s. */
+  readonly shutdownTimeoutMs?: number | undefined;
+  /** Hears each failure that the manager lives through. Default: the client's logger, or a process warning. */
+  readonly onError?: ((error: Error, source: ErrorSource) => unknown) | undefined;
+}
+
+export interface RunOptions {
+  /** Begins the shutdown. */
+  readonly signal?: AbortSignal | undefined;
+  /** Shut down on SIGTERM and SIGINT. Default: true. */
+  readonly handleSignals?: boolean | undefined;
+}
