@@ -17,6 +17,7 @@ const UNITS = {
   bytes: (bytes: number): string =>
     bytes < 1e6 ? `${(bytes / 1e3).toFixed(2)} KB` : `${(bytes / 1e6).toFixed(bytes < 1e8 ? 1 : 0)} MB`,
   count: whole,
+  each: (count: number): string => count.toFixed(2),
 };
 
 const HEADINGS = ['Measure', 'kinform', 'Compared with', 'Ratio', 'Target', 'Holds'];

@@ -1,4 +1,5 @@
 // client-go's informer, as kube-controller-manager runs it for a controller that watches pods and does nothing to ours.
+import type { ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
@@ -16,19 +17,27 @@ export interface GoRun {
   readonly peakRss: number;
 }
 
-export async function runGo({ tools, plane, workspace, serving }: Lab): Promise<GoRun> {
-  const port = await freePort();
+/** Starts the ephemeral volume controller alone. Its log is on stderr. */
+export function spawnGo({ tools, plane, workspace, serving }: Lab, more: readonly string[]): ChildProcess {
   const flags = [
     `--kubeconfig=${plane.kubeconfig}`,
     '--controllers=ephemeral-volume-controller',
     '--leader-elect=false',
     `--bind-address=${LOOPBACK}`,
-    `--secure-port=${port}`,
     `--tls-cert-file=${serving.certFile}`,
     `--tls-private-key-file=${serving.keyFile}`,
     `--authorization-always-allow-paths=${HEAP_PATH}`,
   ];
-  const child = workspace.spawn(tools.controllerManager, flags, { env: {}, stdio: ['ignore', 'ignore', 'pipe'] });
+  return workspace.spawn(tools.controllerManager, [...flags, ...more], {
+    env: {},
+    stdio: ['ignore', 'ignore', 'pipe'],
+  });
+}
+
+export async function runGo(lab: Lab): Promise<GoRun> {
+  const { plane } = lab;
+  const port = await freePort();
+  const child = spawnGo(lab, [`--secure-port=${port}`]);
   const gone = ended(child);
   const heap = async (): Promise<number> => {
     const profile = await fetchBytes(plane, `https://${LOOPBACK}:${port}${HEAP_PATH}?gc=1&debug=1`);
@@ -47,8 +56,8 @@ export async function runGo({ tools, plane, workspace, serving }: Lab): Promise<
   }
 }
 
-/** By the log's own timestamps. */
-async function syncTime(log: Readable): Promise<number> {
+/** Resolves when the controller's caches have synced, with the time that took by the log's own timestamps. */
+export async function syncTime(log: Readable): Promise<number> {
   let began = Number.NaN;
   let last = '';
   for await (const line of createInterface(log)) {

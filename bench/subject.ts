@@ -10,11 +10,19 @@ type Commands = Record<string, (...args: never[]) => unknown>;
 export interface Subject<C extends Commands> {
   call<Name extends keyof C>(name: Name, ...args: Parameters<C[Name]>): Promise<Awaited<ReturnType<C[Name]>>>;
   peakRss(): number;
+  cpuMs(): number;
 }
 
 /** In bytes, as Linux counts it for every kind of program alike. */
 export function peakRssOf({ pid }: ChildProcess): number {
   return 1024 * Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
+}
+
+/** The user and system time of all its threads. Linux counts it in hundredths of a second. */
+export function cpuMsOf({ pid }: ChildProcess): number {
+  const [, fields = ''] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ');
+  const [user, system] = fields.split(' ').slice(11, 13);
+  return 10 * (Number(user) + Number(system));
 }
 
 /** Runs one of subjects/ in a new process for as long as `work` takes. */
@@ -41,7 +49,7 @@ export async function withSubject<C extends Commands, T>(
       child.send({ id, command, args });
     });
   try {
-    return await work({ call, peakRss: () => peakRssOf(child) });
+    return await work({ call, peakRss: () => peakRssOf(child), cpuMs: () => cpuMsOf(child) });
   } finally {
     if (child.connected) child.disconnect();
     await gone;

@@ -37,6 +37,11 @@ export function qualifiedName({ plural, group }: ResourceDefinition): string {
   return group ? `${plural}.${group}` : plural;
 }
 
+/** Versions of one resource are views of the same stored objects. */
+export function sameResource(a: ResourceDefinition, b: ResourceDefinition): boolean {
+  return a.group === b.group && a.plural === b.plural;
+}
+
 export function checkResource(resource: Resource): void {
   if (typeof resource?.apiVersion !== 'string')
     throw new UsageError('name a resource: a built-in one, or resource({…})');

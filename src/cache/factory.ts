@@ -10,6 +10,7 @@ import { type AnyOptions, checkFactoryOptions, isSameQuery, mergeOptions, queryO
 import { SourceGroup } from './sources.ts';
 import type { Informer, WaitOptions } from './types.ts';
 import { checkWaitOptions } from './waiters.ts';
+import { WriteTracker } from './write-tracker.ts';
 
 const SYNC_TIMEOUT_MS = 120_000;
 
@@ -21,6 +22,8 @@ type Options<From, Held extends KubeObject, Index extends string> = {
 
 /** Makes informers, and shares one watch and one store among those that ask for the same objects. */
 export class InformerFactory {
+  /** @internal Lays writes over this factory's caches. */
+  readonly writes: WriteTracker;
   readonly #kube: Kube;
   readonly #informers = new Map<SharedInformer, SourceGroup>();
   /** The informers that take their namespaces from the factory. */
@@ -31,6 +34,7 @@ export class InformerFactory {
 
   constructor(kube: Kube, options: FactoryOptions = {}) {
     this.#kube = kube;
+    this.writes = new WriteTracker(kube, () => this.#informers.values());
     this.#defaults = checkFactoryOptions(options);
   }
 

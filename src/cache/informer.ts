@@ -11,8 +11,9 @@ import { checkKnown } from '../core/options.ts';
 import { eventIterator } from './event-iterator.ts';
 import { Indexes, type StoreEvent } from './indexes.ts';
 import { MergedView } from './merged-view.ts';
+import { currentReadCheck, type Unconfirmed } from './read-check.ts';
 import type { Settings } from './settings.ts';
-import type { Query, SourceGroup } from './sources.ts';
+import type { Query, Source, SourceGroup } from './sources.ts';
 import { flushAll } from './store.ts';
 import { type Deliver, deliverTo, Subscription } from './subscription.ts';
 import { isLasting } from './transitions.ts';
@@ -28,7 +29,7 @@ export class SharedInformer implements Informer<KubeObject, string> {
   readonly resource: Resource;
   namespaces: readonly string[] | undefined;
   readonly #kube: Kube;
-  readonly #group: SourceGroup;
+  readonly group: SourceGroup;
   readonly #settings: Settings;
   readonly #view: MergedView;
   readonly #indexes: Indexes<KubeObject>;
@@ -39,13 +40,15 @@ export class SharedInformer implements Informer<KubeObject, string> {
   /** The keys with changes that waiters have not been polled for; `true` is all. */
   #touched: string | true | undefined;
   #announced: Pick<Freshness, 'state' | 'since' | 'reason' | 'encoding'>;
+  /** The monotonic time at which the announced state began. */
+  #stateBegan = 0;
   #stopping: Promise<void> | undefined;
 
   constructor(kube: Kube, group: SourceGroup, settings: Settings) {
     const { report } = settings;
     this.resource = group.query.resource;
     this.#kube = kube;
-    this.#group = group;
+    this.group = group;
     this.#settings = settings;
     this.#announced = { state: 'syncing', since: new Date(kube.clock.now()), encoding: group.reader.encoding };
     this.#listeners = new Listeners((error) => report(toError(error)));
@@ -64,11 +67,17 @@ export class SharedInformer implements Informer<KubeObject, string> {
 
   /** What the cache selects and keeps. */
   get query(): Query {
-    return this.#group.query;
+    return this.group.query;
   }
 
   get size(): number {
+    this.#checkRead();
     return this.#view.size;
+  }
+
+  /** How long the cache has been stale, or 0 if it is not. A step of the wall clock does not change it. */
+  get staleMs(): number {
+    return this.#announced.state === 'stale' ? this.#kube.clock.monotonic() - this.#stateBegan : 0;
   }
 
   get freshness(): Freshness {
@@ -89,6 +98,7 @@ export class SharedInformer implements Informer<KubeObject, string> {
   get(ref: ObjectRef): KubeObject | undefined {
     const named = nameOf(ref);
     if (named.name && !named.namespace) this.#checkKey(named);
+    this.#checkRead(named.namespace, named.name);
     return this.#view.get(named);
   }
 
@@ -99,11 +109,29 @@ export class SharedInformer implements Informer<KubeObject, string> {
       throw new UsageError("a selector needs the labels: add 'metadata.labels' to `select`");
     }
     const within = this.resource.namespaced ? namespace : undefined;
+    this.#checkRead(within);
     return selector ? this.#indexes.select(within, selector) : this.#view.list(within);
   }
 
   byIndex(index: string, value: string): KubeObject[] {
-    return this.#indexes.get(index, value);
+    return this.byIndexIn(undefined, index, value);
+  }
+
+  /** `byIndex`, in one namespace or in all. */
+  byIndexIn(namespace: string | undefined, index: string, value: string): KubeObject[] {
+    this.#checkRead(namespace);
+    const objects = this.#indexes.get(index, value);
+    return namespace ? objects.filter(({ metadata }) => metadata.namespace === namespace) : objects;
+  }
+
+  /** The watch that covers a namespace, if any does. Reads of its store are not checked. */
+  sourceOf(namespace: string | undefined): Source | undefined {
+    return this.#view.sourceOf(namespace);
+  }
+
+  /** See `MergedView.unconfirmed`. */
+  unconfirmed(namespace?: string, name?: string): Unconfirmed[] {
+    return this.#view.unconfirmed(namespace, name);
   }
 
   addIndex(name: string, indexer: Indexer<KubeObject>): this {
@@ -147,7 +175,7 @@ export class SharedInformer implements Informer<KubeObject, string> {
     const key = keyOf({ namespace, name });
     return this.#wait(key, JSON.stringify(key), options, () => {
       // An object in a namespace that is not watched is unknown, not absent.
-      if (this.#announced.state !== 'synced' || !this.#view.sourceOf(namespace)) return undefined;
+      if (this.#view.sourceOf(namespace)?.health.state !== 'synced') return undefined;
       const value = this.#view.get({ namespace, name });
       const verdict = predicate(value);
       if (verdict instanceof Promise) throw new UsageError("waitFor's predicate must not be async");
@@ -182,7 +210,7 @@ export class SharedInformer implements Informer<KubeObject, string> {
   start(): void {
     if (this.stopped.aborted) return;
     const { resyncMs, relistMs } = this.#settings;
-    this.#group.start();
+    this.group.start();
     if (resyncMs)
       onAbort(
         this.stopped,
@@ -216,19 +244,23 @@ export class SharedInformer implements Informer<KubeObject, string> {
       return () => {};
     }
     this.#subscriptions.add(subscription);
-    subscription.enqueue(this.#view.list().map((object) => ({ type: 'ADDED', object, initial: true })));
+    subscription.enqueue(this.#view.watched().map((object) => ({ type: 'ADDED', object, initial: true })));
     queueMicrotask(() => void subscription.flush());
     return () => {
       if (this.#subscriptions.delete(subscription)) subscription.close();
     };
   }
 
-  #enqueue(events: readonly StoreEvent<KubeObject>[]): void {
-    this.#indexes.enqueue(events);
+  #checkRead(namespace?: string, name?: string): void {
+    currentReadCheck()?.(this.unconfirmed(namespace, name));
+  }
+
+  #enqueue(events: readonly StoreEvent<KubeObject>[], visible: readonly StoreEvent<KubeObject>[]): void {
+    this.#indexes.enqueue(visible);
     for (const subscription of this.#subscriptions) subscription.enqueue(events);
-    const [first] = events;
+    const [first] = visible;
     if (first && this.#waiters.size > 0)
-      this.#touched = this.#touched || events.length > 1 ? true : keyOf(first.object);
+      this.#touched = this.#touched || visible.length > 1 ? true : keyOf(first.object);
   }
 
   #flush(): Promise<unknown> | undefined {
@@ -244,17 +276,25 @@ export class SharedInformer implements Informer<KubeObject, string> {
   #resync(): void {
     if (this.#subscriptions.size === 0) return;
     const events = this.#view
-      .list()
+      .watched()
       .map((object) => ({ type: 'MODIFIED', object, before: object, resync: true }) as const);
     for (const subscription of this.#subscriptions) subscription.enqueue(events);
     void flushAll(this.#subscriptions);
   }
 
-  /** Rejects only when the informer stops. */
+  /** A watch whose last relist has not ended sits a round out, and holds up no other. Rejects when the informer stops. */
   async #relistEvery(ms: number): Promise<never> {
+    const relisting = new WeakSet<Source>();
     for (;;) {
       await sleep(this.#kube.clock, ms, this.stopped);
-      await this.relist();
+      for (const source of this.#view.wanted.values()) {
+        if (relisting.has(source)) continue;
+        relisting.add(source);
+        source.relist().then(
+          () => relisting.delete(source),
+          () => {},
+        );
+      }
     }
   }
 
@@ -265,17 +305,17 @@ export class SharedInformer implements Informer<KubeObject, string> {
   #announce(): void {
     const before = this.#announced;
     const worst = leastFresh(this.#watches());
-    const { encoding } = this.#group.reader;
-    const state = this.stopped.aborted ? 'stopped' : this.#group.started ? (worst?.state ?? 'synced') : 'syncing';
-    const waiting = this.#group.started ? 'reading the first list' : 'the factory has not been started';
+    const { encoding } = this.group.reader;
+    const state = this.stopped.aborted ? 'stopped' : this.group.started ? (worst?.state ?? 'synced') : 'syncing';
+    const waiting = this.group.started ? 'reading the first list' : 'the factory has not been started';
     const reason = state === 'stopped' || state === 'synced' ? undefined : (worst?.reason ?? waiting);
     if (state !== before.state || reason !== before.reason || encoding !== before.encoding) {
       const since = state === before.state ? before.since : new Date(this.#kube.clock.now());
+      if (state !== before.state) this.#stateBegan = this.#kube.clock.monotonic();
       this.#announced = { state, since, reason, encoding };
       this.#listeners.emit(this.freshness);
     }
-    if (state !== before.state) this.#waiters.pollAll();
-    else this.#waiters.poll(SELF);
+    this.#waiters.pollAll();
   }
 
   #wait<T>(key: string, subject: string, options: WaitOptions, check: Check<T>): Promise<T> {

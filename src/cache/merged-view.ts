@@ -1,11 +1,17 @@
 import type { ObjectName } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
+import type { Unconfirmed } from './read-check.ts';
 import type { Source, SourceGroup } from './sources.ts';
 import type { StoreObserver } from './store.ts';
 import { diff, type View } from './table.ts';
+import type { InformerEvent } from './types.ts';
 
 /** By namespace; the key `undefined`, alone, is the watch over all of them. */
 type Sources = ReadonlyMap<string | undefined, Source>;
+
+type Side = (source: Source) => View<KubeObject>;
+const visible: Side = ({ store }) => store;
+const watched: Side = ({ store }) => store.table;
 
 /** The stores of an informer's namespaces, read as one. */
 export class MergedView {
@@ -27,17 +33,31 @@ export class MergedView {
 
   get size(): number {
     let size = 0;
-    for (const { store } of this.#shown.values()) size += store.table.size;
+    for (const { store } of this.#shown.values()) size += store.size;
     return size;
   }
 
   get(name: ObjectName): KubeObject | undefined {
-    return this.sourceOf(name.namespace)?.store.table.get(name);
+    return this.sourceOf(name.namespace)?.store.get(name);
   }
 
   list(namespace?: string): KubeObject[] {
-    if (namespace === undefined) return viewOf(this.#shown).list();
-    return this.sourceOf(namespace)?.store.table.list(namespace) ?? [];
+    if (namespace === undefined) return viewOf(this.#shown, visible).list();
+    return this.sourceOf(namespace)?.store.list(namespace) ?? [];
+  }
+
+  /** The objects as the watches have shown them, without pending writes. Subscribers follow this view. */
+  watched(): KubeObject[] {
+    return viewOf(this.#shown, watched).list();
+  }
+
+  /** The unconfirmed parts that a read of this name, of this namespace, or of everything would touch. */
+  unconfirmed(namespace?: string, name?: string): Unconfirmed[] {
+    const sources = namespace === undefined ? [...this.#shown.values()] : [this.sourceOf(namespace)];
+    const overlaps = (part: string | undefined, read: string | undefined): boolean => !(part && read) || part === read;
+    return sources
+      .flatMap((source) => [...(source?.unconfirmed ?? [])])
+      .filter((part) => overlaps(part.namespace, namespace) && overlaps(part.name, name));
   }
 
   sourceOf(namespace: string | undefined): Source | undefined {
@@ -77,7 +97,9 @@ export class MergedView {
     for (const source of leaving.values()) this.#observe(source, false);
     for (const source of joining.values()) this.#observe(source, true);
     this.#releaseUnused(leaving);
-    this.#observer.enqueue([...diff(viewOf(leaving), viewOf(joining), true)].filter((event) => event !== undefined));
+    const changes = (side: Side): InformerEvent<KubeObject>[] =>
+      [...diff(viewOf(leaving, side), viewOf(joining, side), true)].filter((event) => event !== undefined);
+    this.#observer.enqueue(changes(watched), changes(visible));
     void this.#observer.flush();
   }
 
@@ -97,9 +119,12 @@ export class MergedView {
   }
 }
 
-function viewOf(sources: Sources): View<KubeObject> {
+function viewOf(sources: Sources, side: Side): View<KubeObject> {
   return {
-    get: (name) => (sources.get(undefined) ?? sources.get(name.namespace))?.store.table.get(name),
-    list: () => ([] as KubeObject[]).concat(...[...sources.values()].map(({ store }) => store.table.list())),
+    get: (name) => {
+      const source = sources.get(undefined) ?? sources.get(name.namespace);
+      return source && side(source).get(name);
+    },
+    list: () => ([] as KubeObject[]).concat(...[...sources.values()].map((source) => side(source).list())),
   };
 }

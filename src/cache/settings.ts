@@ -10,7 +10,7 @@ import { checkKnown } from '../core/options.ts';
 import { formatSelector } from '../labels/index.ts';
 import type { FactoryOptions, InformerOptions } from './options.ts';
 import type { Query } from './sources.ts';
-import type { Transform } from './store.ts';
+import type { Transform } from './transform.ts';
 import type { Indexer } from './types.ts';
 
 export type AnyOptions = InformerOptions<KubeObject, string> & Shape & { readonly transform?: Transform | undefined };

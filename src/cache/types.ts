@@ -77,7 +77,7 @@ export interface Informer<T extends KubeObject, Index extends string = never>
   synced(options?: WaitOptions): Promise<void>;
   /**
    * Resolves with the object once `predicate` holds for it; `undefined` stands for an absent object.
-   * A cache that is not synced settles nothing.
+   * Nothing is settled while the watch of the object's namespace is not synced.
    */
   waitFor(ref: ObjectRef, predicate: (object: T | undefined) => unknown, options?: WaitOptions): Promise<T | undefined>;
   /**

@@ -9,6 +9,7 @@ import { systemClock } from '../core/clock.ts';
 import { toError } from '../core/errors.ts';
 import { type Logger, withFields } from '../core/logger.ts';
 import { isContinuous } from './continuity.ts';
+import { removalOf } from './removal.ts';
 import { type Batches, type Feed, listed, paginated, type Snapshot, streamed } from './snapshot.ts';
 import { recover, type Step } from './transitions.ts';
 import type { WatchHealth } from './watch-health.ts';
@@ -32,6 +33,8 @@ export class Watcher {
   #attempt: Scope | undefined;
   #failures = 0;
   #notFound = 0;
+  /** The 404s are known to come from a version that is no longer served. */
+  #unserved = false;
   #streamRefused = false;
   /** Set by a full read, until a watch goes on from it. */
   #justListed = false;
@@ -50,8 +53,17 @@ export class Watcher {
   /** Asks for a full read that begins after this call. It is done when `health.relisted` reaches the result. */
   relist(): number {
     this.#asked++;
-    if (this.#step === 'watch') this.#attempt?.abort(RELIST);
+    if (this.#step === 'watch') this.#attempt?.abort(RESTART);
     return this.#asked;
+  }
+
+  /** Opens the watch again from a later version, at which the store is known to be right. False if it is not watching. */
+  resumeFrom(version: string): boolean {
+    if (this.#step !== 'watch' || this.#health.state !== 'synced') return false;
+    this.#feed.store.resourceVersion = version;
+    this.#health.paused('renewing the watch');
+    this.#attempt?.abort(RESTART);
+    return true;
   }
 
   /** Runs until `signal` aborts. It never rejects. */
@@ -67,7 +79,7 @@ export class Watcher {
         this.#step = await this.#take(attempt);
       } catch (error) {
         attempt.abort(error);
-        if (!signal.aborted && error !== RELIST) await this.#recover(toError(error), signal).catch(() => {});
+        if (!signal.aborted && error !== RESTART) await this.#recover(toError(error), signal).catch(() => {});
       } finally {
         attempt.abort();
         attempt.dispose();
@@ -79,7 +91,10 @@ export class Watcher {
     const { signal } = attempt;
     const feed = this.#feed;
     const { reader, selection, store } = feed;
-    if (this.#step !== 'watch' && this.#step !== 'verify') this.#covered = this.#asked;
+    if (this.#step !== 'watch' && this.#step !== 'verify') {
+      this.#covered = this.#asked;
+      store.beginRead();
+    }
     switch (this.#step) {
       case 'stream': {
         if (unstreamable.get(this.#kube)?.has(this.#resource.apiVersion)) return 'list';
@@ -118,6 +133,7 @@ export class Watcher {
     }
     this.#justListed = true;
     this.#notFound = 0;
+    this.#unserved = false;
     await stage.commit(resourceVersion);
     this.#health.listed(this.#covered);
   }
@@ -129,15 +145,19 @@ export class Watcher {
       worked = true;
       this.#failures = 0;
     };
-    const timers = [systemClock.after(SETTLE_MS, () => this.#health.live()), systemClock.after(HEALTHY_MS, work)];
+    const live = (): void => {
+      if (this.#health.state === 'stale') this.#logger.info({}, 'the watch is up again');
+      this.#health.live();
+    };
+    const timers = [systemClock.after(SETTLE_MS, live), systemClock.after(HEALTHY_MS, work)];
     try {
       await this.#apply(first, signal);
-      if (this.#justListed) this.#health.live();
+      if (this.#justListed) live();
       this.#justListed = false;
       for await (const events of batches) {
         await this.#apply(events, signal);
         work();
-        this.#health.live();
+        live();
       }
     } finally {
       for (const cancel of timers) cancel();
@@ -177,19 +197,31 @@ export class Watcher {
     this.#streamRefused = false;
     this.#failures++;
     this.#logger.warn({ err: error, delayMs }, 'the watch is down');
-    this.#health.failed(error.message, error);
     this.#notFound = error instanceof NotFoundError ? this.#notFound + 1 : 0;
-    if (this.#notFound > 1) await this.#emptyIfRemoved(signal);
+    if (this.#notFound === 0) this.#unserved = false;
+    this.#fail(error);
+    if (this.#notFound > 1) await this.#emptyIfDeleted(error, signal);
     await sleep(systemClock, delayMs, signal);
   }
 
-  /** A resource that is gone has no objects. A proxy's 404 must not pass for that, so the API itself has to answer. */
-  async #emptyIfRemoved(signal: AbortSignal): Promise<void> {
+  #fail(error: Error): void {
+    const { version } = this.#resource;
+    const unserved = `version ${version} of ${qualifiedName(this.#resource)} is no longer served, and its objects may live on`;
+    this.#health.failed(this.#unserved ? `${unserved}: ${error.message}` : error.message, error);
+  }
+
+  /** A resource that has been deleted has no objects. */
+  async #emptyIfDeleted(error: Error, signal: AbortSignal): Promise<void> {
     const { store } = this.#feed;
-    if (store.table.size === 0) return;
-    const answer = await this.#kube.request({ path: '/api', signal, retry: false }).catch(() => undefined);
-    if (answer && !signal.aborted) await store.stage().commit(store.resourceVersion as string);
+    if (store.size === 0) return;
+    const unbroken = this.#unserved || this.#failures === this.#notFound;
+    store.beginRead();
+    const removal = await removalOf(this.#kube, this.#resource, unbroken, signal);
+    if (signal.aborted || removal === 'unknown') return;
+    this.#unserved = removal === 'unserved';
+    this.#fail(error);
+    if (removal === 'deleted') await store.stage().commit(store.resourceVersion as string);
   }
 }
 
-const RELIST = new Error('a relist was asked for');
+const RESTART = new Error('the watch was asked to start again');

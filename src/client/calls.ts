@@ -1,4 +1,5 @@
 // Each verb as the HTTP request that it makes.
+
 import { keyOf, type ObjectName, type ObjectRef } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import type { Resource } from '../api/resource.ts';
@@ -7,6 +8,7 @@ import { encodeBody } from './body.ts';
 import type * as O from './options.ts';
 import { collectionTarget, objectTarget, type Query, requireNamespace, selectorQuery, type Target } from './paths.ts';
 import type { Call } from './requester.ts';
+import { withoutStringData } from './string-data.ts';
 
 const PATCH_TYPES = {
   merge: 'application/merge-patch+json',
@@ -64,7 +66,10 @@ export function apply(resource: Resource, object: object, options: O.ApplyOption
     query: { ...writeQuery(options), force: options.force || undefined },
     contentType: 'application/apply-patch+yaml',
     // The server reads this as YAML, which forbids these characters or takes them for line breaks.
-    body: typed(resource, object).replace(/[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g, unicodeEscape),
+    body: typed(resource, withoutStringData(resource, object)).replace(
+      /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g,
+      unicodeEscape,
+    ),
   };
 }
 

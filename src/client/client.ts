@@ -10,12 +10,13 @@ import type { RateLimit } from '../core/token-bucket.ts';
 import { checkOptions } from './arguments.ts';
 import { readBytes, readJson } from './body.ts';
 import * as calls from './calls.ts';
-import type { Encoding, Held, Shape } from './codec/codec.ts';
+import type { Encoding, Shape } from './codec/codec.ts';
 import type { ClusterConfig } from './config/config.ts';
 import { loadConfig } from './config/load.ts';
 import { type DiscoveredResource, type Discovery, discover, resolveResource } from './discovery.ts';
+import type { Status } from './errors.ts';
 import type * as O from './options.ts';
-import { Reader } from './reader.ts';
+import { type CacheHooks, Reader } from './reader.ts';
 import { type Call, Requester } from './requester.ts';
 
 /** Finds a cluster as kubectl does, or through the pod's service account. It sends no request. */
@@ -33,16 +34,18 @@ export class Kube {
   readonly fieldManager: string;
   readonly clock: Clock;
   readonly logger: Logger;
+  readonly #config: ClusterConfig;
   readonly #requester: Requester;
 
   /** @internal */
-  constructor(config: ClusterConfig, options: O.ConnectOptions) {
+  constructor(config: ClusterConfig, options: O.ConnectOptions, shared?: Requester) {
+    this.#config = config;
     this.namespace = config.namespace;
     this.server = config.server.href.replace(/\/$/, '');
     this.fieldManager = options.fieldManager ?? 'kinform';
     this.clock = options.clock ?? systemClock;
     this.logger = options.logger ?? silentLogger;
-    this.#requester = new Requester(config, options, this.fieldManager, this.logger);
+    this.#requester = shared ?? new Requester(config, options, this.fieldManager, this.logger);
   }
 
   /** A consistent read of one object. Rejects with a NotFoundError if there is none. */
@@ -123,9 +126,14 @@ export class Kube {
     ref: ObjectRef,
     options: O.DeleteOptions = {},
   ): Promise<T | undefined> {
-    checkOptions('delete', options);
-    const answer = await this.#json<T>(calls.remove(resource, ref, options), options);
+    const answer = (await this.deleteWithStatus(resource, ref, options)) as T;
     return answer.metadata?.uid ? answer : undefined;
+  }
+
+  /** @internal Where the server does not return the object, it returns a Status with the object's UID. */
+  async deleteWithStatus(resource: Resource, ref: ObjectRef, options: O.DeleteOptions): Promise<KubeObject | Status> {
+    checkOptions('delete', options);
+    return this.#json(calls.remove(resource, ref, options), options);
   }
 
   /** Deletes all that match, in one namespace if the resource has them. */
@@ -208,8 +216,18 @@ export class Kube {
   }
 
   /** @internal */
-  reader<T extends KubeObject>(resource: Resource, shape: Shape, encoding?: Encoding, held?: Held): Reader<T> {
-    return new Reader<T>(this.#requester, resource, shape, encoding, held);
+  reader<T extends KubeObject>(
+    resource: Resource,
+    shape: Shape,
+    encoding?: Encoding,
+    hooks: CacheHooks = {},
+  ): Reader<T> {
+    return new Reader<T>(this.#requester, resource, shape, encoding, hooks);
+  }
+
+  /** @internal The same client, on the same connections, for components that are to log elsewhere. */
+  withLogger(logger: Logger): Kube {
+    return new Kube(this.#config, { fieldManager: this.fieldManager, clock: this.clock, logger }, this.#requester);
   }
 
   #json<T>(call: Call, options: O.RequestOptions): Promise<T> {

@@ -40,10 +40,9 @@ export async function discover(get: Get): Promise<Discovery> {
   const unavailable: string[] = [];
   const lists = await Promise.all(
     [['', 'v1'] as const, ...served].map(async ([group, version]) => {
-      if (!group) return describeAll(group, version, await get('/api/v1', false));
+      if (!group) return resourcesIn((path) => get(path, false), { group, version });
       try {
-        const path = `/apis/${encodeURIComponent(group)}/${encodeURIComponent(version)}`;
-        return describeAll(group, version, await get(path, true));
+        return await resourcesIn((path) => get(path, true), { group, version });
       } catch {
         unavailable.push(`${group}/${version}`);
         return [];
@@ -53,8 +52,13 @@ export async function discover(get: Get): Promise<Discovery> {
   return { resources: lists.flat(), unavailable };
 }
 
-function describeAll(group: string, version: string, list: ResourceList): DiscoveredResource[] {
-  const entries = list.resources ?? [];
+/** The resources of one version of one group. */
+export async function resourcesIn(
+  get: (path: string) => Promise<ResourceList>,
+  { group, version }: Pick<Resource, 'group' | 'version'>,
+): Promise<DiscoveredResource[]> {
+  const root = group ? `/apis/${encodeURIComponent(group)}` : '/api';
+  const entries = (await get(`${root}/${encodeURIComponent(version)}`)).resources ?? [];
   return entries
     .filter(({ name }) => !name.includes('/'))
     .map(({ name, singularName, kind, namespaced, shortNames = [], verbs }) => ({

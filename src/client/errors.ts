@@ -95,6 +95,11 @@ export function apiError(action: Action, status: Status, retryAfterMs?: number):
   return new Class(action, status, retryAfterMs);
 }
 
+/** Whether the server said that an object is absent. Any other 404 is about the resource, or comes from a proxy. */
+export function isMissingObject(error: unknown): boolean {
+  return error instanceof NotFoundError && Boolean(error.status.details?.name);
+}
+
 export function describe({ verb, resource, namespace, name }: Action): string {
   const named = name ? ` ${JSON.stringify(name)}` : '';
   return `${verb} ${resource}${named}${namespace ? ` in namespace ${JSON.stringify(namespace)}` : ''}`;

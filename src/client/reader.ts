@@ -3,7 +3,9 @@ import type { Resource } from '../api/resource.ts';
 import { Scope } from '../core/abort.ts';
 import { jitter } from '../core/backoff.ts';
 import { systemClock } from '../core/clock.ts';
+import { deepFreeze } from '../core/freeze.ts';
 import { contentTypeOf } from './body.ts';
+import type { AppliedFields } from './codec/applied-fields.ts';
 import {
   type Codec,
   type Encoding,
@@ -14,6 +16,7 @@ import {
   type WireEvent,
 } from './codec/codec.ts';
 import { createCodec } from './codec/create.ts';
+import { keepsManagedFields, project, selectionOf } from './codec/selection.ts';
 import { apiError, ConnectionError } from './errors.ts';
 import type { ListOptions, ObjectList, Selection, WatchOptions } from './options.ts';
 import { collectionTarget, type Query, selectorQuery } from './paths.ts';
@@ -28,20 +31,34 @@ export interface StreamOptions extends WatchOptions {
   readonly initialEvents?: boolean;
 }
 
+/** What a cache lends to the reader that fills it. */
+export interface CacheHooks {
+  readonly held?: Held | undefined;
+  readonly applied?: AppliedFields | undefined;
+}
+
 /** Lists and watches one resource in one shape. */
 export class Reader<T extends KubeObject> {
   readonly #requester: Requester;
   readonly #resource: Resource;
   readonly #shape: Shape;
-  readonly #held: Held | undefined;
+  readonly #applied: AppliedFields | undefined;
+  readonly #createCodec: (encoding: Encoding | undefined) => Codec<T>;
   #codec: Codec<T>;
 
-  constructor(requester: Requester, resource: Resource, shape: Shape, encoding?: Encoding, held?: Held) {
+  constructor(
+    requester: Requester,
+    resource: Resource,
+    shape: Shape,
+    encoding: Encoding | undefined,
+    { held, applied }: CacheHooks,
+  ) {
     this.#requester = requester;
     this.#resource = resource;
     this.#shape = shape;
-    this.#held = held;
-    this.#codec = createCodec<T>(resource, shape, encoding, held);
+    this.#applied = applied;
+    this.#createCodec = (chosen) => createCodec<T>(resource, shape, chosen, held, applied);
+    this.#codec = this.#createCodec(encoding);
   }
 
   get encoding(): Encoding {
@@ -49,7 +66,16 @@ export class Reader<T extends KubeObject> {
   }
 
   useJson(): void {
-    if (this.encoding !== 'json') this.#codec = createCodec<T>(this.#resource, this.#shape, 'json', this.#held);
+    if (this.encoding !== 'json') this.#codec = this.#createCodec('json');
+  }
+
+  /** A whole object, such as the answer to a write, as a list or a watch would give it. */
+  shaped(whole: KubeObject): T {
+    const { managedFields, ...metadata } = whole.metadata;
+    const kept = keepsManagedFields(this.#shape) ? whole : { ...whole, metadata };
+    const object = deepFreeze(project(kept, selectionOf(this.#shape))) as T;
+    this.#applied?.rememberFrom(object, managedFields);
+    return object;
   }
 
   /** One list request. `begin` is called for each attempt, and returns where that attempt's items go as they arrive. */

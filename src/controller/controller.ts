@@ -10,9 +10,9 @@ import { checkCount } from '../queue/check.ts';
 import { type AddOptions, PACING_OPTIONS } from '../queue/options.ts';
 import { WorkQueue } from '../queue/work-queue.ts';
 import type { Cache } from './caches.ts';
-import { controllerOf, ownerKeys } from './context/ownership.ts';
+import { BY_CONTROLLER, controllerOf, ownerKeys } from './context/ownership.ts';
 import type { Definition } from './definition.ts';
-import type { ControllerOptions, OwnsOptions, ScopeOptions, TriggerOptions } from './options.ts';
+import type { ControllerOptions, FinalizerOptions, OwnsOptions, ScopeOptions, TriggerOptions } from './options.ts';
 import type { Predicate } from './predicates.ts';
 import type { Gone, KeyContext, ReconcileContext, Reconciler, Watchable } from './types.ts';
 
@@ -26,10 +26,8 @@ export interface Host {
 }
 
 const SCOPE = ['namespaces', 'labelSelector', 'fieldSelector', 'resyncMs'];
-const OWN = ['when', 'name', 'concurrency', 'timeoutMs', 'catchUpTimeoutMs', 'fieldManager'];
+const OWN = ['when', 'filter', 'name', 'concurrency', 'timeoutMs', 'catchUpTimeoutMs', 'fieldManager'];
 
-/** @internal The index on each cache given to `owns`. */
-export const BY_CONTROLLER = 'kinform:controller-uid';
 const indexed = new WeakSet<Cache>();
 
 /** Declares what triggers a reconcile and what it does; `manager.controller` makes one. The calls chain in any order. */
@@ -51,22 +49,30 @@ export class Controller<T extends KubeObject = KubeObject> {
       catchUpTimeoutMs: checkDuration('catchUpTimeoutMs', options.catchUpTimeoutMs ?? 30_000, 1),
     };
     const wanted = anyOf(options.when);
-    const when: Predicate = (before, after) =>
-      before.metadata.deletionTimestamp !== after.metadata.deletionTimestamp || wanted(before, after);
+    const when: Predicate | undefined =
+      wanted &&
+      ((before, after) =>
+        before.metadata.deletionTimestamp !== after.metadata.deletionTimestamp || wanted(before, after));
+    const filter = options.filter === undefined ? undefined : checkedFilter(options.filter);
+    const fieldManager = options.fieldManager ?? host.fieldManager;
     this.#host = host;
     const primary = this.#cacheOf(source, options);
+    primary.group.applied.managers.add(fieldManager);
     const { resource } = primary;
     const usual = { namespaces: () => primary.namespaces, optional: true };
     this.definition = {
       ...limits,
       name: options.name ?? resource.kind.toLowerCase(),
-      fieldManager: options.fieldManager ?? host.fieldManager,
+      fieldManager,
       primary,
+      filter,
       pacing,
       caches: new Set([primary]),
       children: new Set(),
-      triggers: [{ cache: primary, when, keysOf: (object) => [keyOf(object)] }],
+      triggers: [{ cache: primary, role: 'primary', when, keysOf: (object) => [keyOf(object)] }],
       finalizers: new Map(),
+      unwatchedKinds: new Set(),
+      unreadableKinds: new Set(),
       needs: [
         { ...usual, resource, verbs: ['get'] },
         { ...usual, resource, subresource: 'status', verbs: ['patch'] },
@@ -92,7 +98,12 @@ export class Controller<T extends KubeObject = KubeObject> {
     requireMetadata(cache, 'owns', ['ownerReferences']);
     if (!indexed.has(cache)) indexed.add(cache.addIndex(BY_CONTROLLER, (child) => controllerOf(child)?.uid));
     children.add(cache);
-    triggers.push({ cache, when: anyOf(options.when), keysOf: (child) => ownerKeys(primary.resource, child) });
+    triggers.push({
+      cache,
+      role: 'owns',
+      when: anyOf(options.when),
+      keysOf: (child) => ownerKeys(primary.resource, child),
+    });
     needs.push(
       { resource: cache.resource, verbs: options.verbs ?? ['create', 'patch'], namespaces: () => cache.namespaces },
       // Where the OwnerReferencesPermissionEnforcement admission plugin runs, `blockOwnerDeletion` needs this.
@@ -123,7 +134,12 @@ export class Controller<T extends KubeObject = KubeObject> {
       }
       return [refs].flat().map((ref) => this.#keyOf(ref, object.metadata.namespace));
     };
-    this.definition.triggers.push({ cache: this.#declare(source, options), when: anyOf(options.when), keysOf });
+    this.definition.triggers.push({
+      cache: this.#declare(source, options),
+      role: 'watches',
+      when: anyOf(options.when),
+      keysOf,
+    });
     return this;
   }
 
@@ -156,15 +172,20 @@ export class Controller<T extends KubeObject = KubeObject> {
    * Adds the finalizer before an object's first reconcile. Once the object is being deleted, `cleanup` runs in place
    * of the reconciler, and the finalizer is removed when it returns without `requeueAfterMs`.
    */
-  finalizer(name: string, cleanup: Reconciler<T, ReconcileContext<T>>): this {
+  finalizer(name: string, cleanup: Reconciler<T, ReconcileContext<T>>, options: FinalizerOptions = {}): this {
     this.#host.checkOpen();
+    checkKnown('a finalizer', options, ['onLeave']);
+    const { onLeave = 'report' } = options;
+    if (onLeave !== 'report' && onLeave !== 'cleanup') {
+      throw new UsageError(`onLeave is "report" or "cleanup", not ${JSON.stringify(onLeave)}`);
+    }
     const { primary, finalizers, needs } = this.definition;
     if (typeof name !== 'string' || !/^[a-z0-9][-a-z0-9.]*\/\w[-\w.]{0,62}$/.test(name)) {
       throw new UsageError(`name a finalizer like "example.com/cleanup", not ${JSON.stringify(name)}`);
     }
     if (finalizers.has(name)) throw new UsageError(`the finalizer "${name}" is already declared`);
     requireMetadata(primary, 'a finalizer', ['finalizers', 'deletionTimestamp']);
-    finalizers.set(name, checkFunction('finalizer', cleanup) as Reconciler<KubeObject, unknown>);
+    finalizers.set(name, { cleanup: checkFunction('finalizer', cleanup) as Reconciler<KubeObject, unknown>, onLeave });
     needs.push({ resource: primary.resource, verbs: ['get', 'patch'], namespaces: () => primary.namespaces });
     return this;
   }
@@ -208,6 +229,7 @@ export class Controller<T extends KubeObject = KubeObject> {
 
   #declare<R extends KubeObject>(source: Watchable<R>, options: ScopeOptions): Cache {
     const cache = this.#cacheOf(source, options);
+    cache.group.applied.managers.add(this.definition.fieldManager);
     this.definition.caches.add(cache);
     return cache;
   }
@@ -227,10 +249,21 @@ export class Controller<T extends KubeObject = KubeObject> {
   }
 }
 
-function anyOf<T extends KubeObject>(when: TriggerOptions<T>['when']): Predicate {
-  if (when === undefined) return () => true;
+function anyOf<T extends KubeObject>(when: TriggerOptions<T>['when']): Predicate | undefined {
+  if (when === undefined) return undefined;
   const predicates = [when].flat().map((predicate) => checkFunction('when', predicate) as Predicate);
   return (before, after) => predicates.some((predicate) => predicate(before, after));
+}
+
+/** A promise would pass for true, and make every object the controller's. */
+function checkedFilter<T>(filter: (object: T) => unknown): (object: KubeObject) => boolean {
+  checkFunction('filter', filter);
+  return (object) => {
+    const verdict = filter(object as T);
+    if (!(verdict instanceof Promise)) return Boolean(verdict);
+    verdict.catch(() => {});
+    throw new UsageError('a filter must not be async');
+  };
 }
 
 function checkFunction<F>(where: string, value: F): F {
@@ -238,7 +271,9 @@ function checkFunction<F>(where: string, value: F): F {
   throw new UsageError(`${where} needs a function, not ${typeof value}`);
 }
 
+/** `select` is known now, and is refused. What a transform will drop is not, so the cache puts these fields back. */
 function requireMetadata(cache: Cache, user: string, fields: readonly string[]): void {
   const lacking = fields.find((field) => !cache.keepsMetadata(field));
   if (lacking) throw new UsageError(`${user} needs metadata.${lacking}; add it to the informer's select`);
+  for (const field of fields) cache.group.keptMetadata.add(field);
 }

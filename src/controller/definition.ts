@@ -2,13 +2,16 @@ import type { KubeObject } from '../api/object.ts';
 import type { Access } from '../client/options.ts';
 import type { PacingOptions } from '../queue/options.ts';
 import type { Cache } from './caches.ts';
+import type { FinalizerOptions } from './options.ts';
 import type { Predicate } from './predicates.ts';
 import type { Gone, KeyContext, ReconcileContext, Reconciler } from './types.ts';
 
 /** A cache whose events put keys in the queue. */
 export interface Trigger {
   readonly cache: Cache;
-  readonly when: Predicate;
+  readonly role: 'primary' | 'owns' | 'watches';
+  /** Undefined lets every update through. */
+  readonly when: Predicate | undefined;
   readonly keysOf: (object: KubeObject) => readonly string[];
 }
 
@@ -20,10 +23,16 @@ export interface Need extends Pick<Access, 'resource' | 'subresource' | 'name'> 
   readonly optional?: boolean;
 }
 
+export interface Finalizer {
+  readonly cleanup: Reconciler<KubeObject, ReconcileContext>;
+  readonly onLeave: NonNullable<FinalizerOptions['onLeave']>;
+}
+
 /** All that was declared about one controller. */
 export interface Definition {
   readonly name: string;
   readonly primary: Cache;
+  readonly filter: ((object: KubeObject) => boolean) | undefined;
   readonly concurrency: number;
   readonly timeoutMs: number;
   readonly catchUpTimeoutMs: number;
@@ -35,7 +44,11 @@ export interface Definition {
   readonly children: Set<Cache>;
   readonly triggers: Trigger[];
   readonly needs: Need[];
-  readonly finalizers: Map<string, Reconciler<KubeObject, ReconcileContext>>;
+  readonly finalizers: Map<string, Finalizer>;
+  /** The resources that were written as children without being watched, each of which has had its warning. */
+  readonly unwatchedKinds: Set<string>;
+  /** The resources whose `get` has been refused, so that it is not tried for each apply. */
+  readonly unreadableKinds: Set<string>;
   reconcile?: Reconciler<KubeObject, ReconcileContext>;
   onGone?: Reconciler<Gone<KubeObject>, KeyContext>;
 }

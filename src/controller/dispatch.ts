@@ -1,57 +1,77 @@
 // Which of a controller's functions a key is due for.
 import { nameOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
+import { isMissingObject } from '../client/errors.ts';
+import { abortable } from '../core/abort.ts';
+import { KinformError } from '../core/errors.ts';
 import { checkMs } from '../queue/check.ts';
 import { covers } from './caches.ts';
-import { keyContext, type Run, reconcileContext } from './context/context.ts';
+import { keyContext, reconcileContext } from './context/context.ts';
+import type { Run } from './context/run.ts';
+import type { Departures } from './departures.ts';
 import { TerminalError } from './errors.ts';
 import type { ReconcileResult } from './types.ts';
 
-export interface Dispatch {
-  /** By key, the last states that `onGone` has yet to hear, oldest first. */
-  readonly departed: Map<string, KubeObject[]>;
-  /** Waits until the caches show every write so far. */
-  readonly caughtUp: () => Promise<void>;
-}
-
-export async function dispatch(run: Run, { departed, caughtUp }: Dispatch): Promise<ReconcileResult> {
+export async function dispatch(run: Run, departures: Departures): Promise<ReconcileResult> {
   const { definition, key } = run;
-  const current = async (): Promise<KubeObject | undefined> => {
-    await caughtUp();
-    run.guard();
-    return definition.primary.get(key);
-  };
-  let object = await current();
-  if (!object && !departed.has(key))
-    return covers(definition.primary, nameOf(key).namespace) ? gone(run, undefined) : {};
-  if (departed.has(key)) {
-    const result = await seeOff(run, departed);
+  let object = current(run);
+  if (departures.stranded.delete(key) && !object) {
+    const result = await releaseStranded(run).catch((error) => {
+      departures.stranded.add(key);
+      throw error;
+    });
+    if (result.requeueAfterMs !== undefined) {
+      departures.stranded.add(key);
+      return result;
+    }
+    object = current(run);
+  }
+  if (definition.onGone && !departures.unheard.has(key)) {
+    // A pending write can show a departure, or a successor, before the watch has brought its event.
+    const name = nameOf(key);
+    const watched = ifOurs(run, definition.primary.sourceOf(name.namespace)?.store.table.get(name));
+    if (watched && watched.metadata.uid !== object?.metadata.uid) departures.unheard.set(key, [watched]);
+    else if (!object && covers(definition.primary, name.namespace)) return callOnGone(run, undefined);
+  }
+  if (departures.unheard.has(key)) {
+    const result = await announceDepartures(run, departures);
     if (result.requeueAfterMs !== undefined) return result;
-    object = await current();
+    object = current(run);
   }
   if (!object) return {};
-  if (object.metadata.deletionTimestamp && definition.finalizers.size > 0) return finalize(run, object);
+  if (object.metadata.deletionTimestamp && definition.finalizers.size > 0) {
+    return finalize(run, object, [...definition.finalizers.keys()]);
+  }
   const { uid, finalizers: held = [] } = object.metadata;
   const missing = [...definition.finalizers.keys()].filter((name) => !held.includes(name));
   if (missing.length > 0) {
     const { addFinalizer } = reconcileContext(run, object);
     for (const name of missing) await addFinalizer(name);
-    object = await current();
-    // Whatever else has happened to it has put the key in the queue again.
+    object = current(run);
+    // Whatever else has happened to it will put the key in the queue again.
     if (object?.metadata.uid !== uid || object.metadata.deletionTimestamp) return {};
   }
   return checked(await definition.reconcile?.(object, reconcileContext(run, object)));
 }
 
-async function gone(run: Run, last: KubeObject | undefined): Promise<ReconcileResult> {
+function current(run: Run): KubeObject | undefined {
+  run.guard();
+  return ifOurs(run, run.definition.primary.get(run.key));
+}
+
+function ifOurs({ definition: { filter } }: Run, object: KubeObject | undefined): KubeObject | undefined {
+  return object && (!filter || filter(object)) ? object : undefined;
+}
+
+async function callOnGone(run: Run, last: KubeObject | undefined): Promise<ReconcileResult> {
   return checked(await run.definition.onGone?.({ ...nameOf(run.key), last }, keyContext(run)));
 }
 
-/** A departure is heard until its hook is done with it, and before any successor of the same name is reconciled. */
-async function seeOff(run: Run, departed: Dispatch['departed']): Promise<ReconcileResult> {
-  const waiting = departed.get(run.key) ?? [];
+/** Calls `onGone` for each departed object, and keeps it queued until the hook succeeds. */
+async function announceDepartures(run: Run, { unheard }: Departures): Promise<ReconcileResult> {
+  const waiting = unheard.get(run.key) ?? [];
   for (let [last] = waiting; last; [last] = waiting) {
-    const result = await gone(run, last).catch((error): ReconcileResult => {
+    const result = await callOnGone(run, last).catch((error): ReconcileResult => {
       if (!(error instanceof TerminalError)) throw error;
       run.report(error);
       return {};
@@ -60,15 +80,46 @@ async function seeOff(run: Run, departed: Dispatch['departed']): Promise<Reconci
     run.signal.throwIfAborted();
     waiting.shift();
   }
-  departed.delete(run.key);
+  unheard.delete(run.key);
   return {};
 }
 
-async function finalize(run: Run, object: KubeObject): Promise<ReconcileResult> {
+/** Cleans up or reports an object that lives on outside the controller's scope, if it has one of our finalizers. */
+async function releaseStranded(run: Run): Promise<ReconcileResult> {
+  const { kube, definition, key, signal } = run;
+  const { primary, finalizers } = definition;
+  const name = nameOf(key);
+  const source = primary.sourceOf(name.namespace);
+  if (!source) return {};
+  const live = await kube.get(primary.resource, name, { signal }).catch((error) => {
+    if (!isMissingObject(error)) throw error;
+  });
+  const held = [...finalizers].filter(([finalizer]) => live?.metadata.finalizers?.includes(finalizer));
+  if (!live || held.length === 0) return {};
+  // It may have come back, and a cleanup must not rest on a cache that has yet to show that.
+  await abortable(source.lookUp(name), signal);
+  if (current(run)) return {};
+  const cleaned = held.filter(([, { onLeave }]) => onLeave === 'cleanup').map(([finalizer]) => finalizer);
+  const kept = held.map(([finalizer]) => finalizer).filter((finalizer) => !cleaned.includes(finalizer));
+  if (kept.length > 0) {
+    const message =
+      `${primary.resource.kind} ${key} is outside the scope of the controller "${definition.name}" but has its ` +
+      `finalizer ${kept.join(', ')}, so its deletion cannot finish; bring it back or remove the finalizer`;
+    run.event(live, { type: 'Warning', reason: 'FinalizerStranded', message });
+    run.report(new KinformError(`${message}, or declare it with { onLeave: 'cleanup' }`));
+  }
+  if (cleaned.length === 0) return {};
+  const object = source.store.held(source.reader.shaped(live));
+  if (!object)
+    throw new KinformError(`cannot clean up ${primary.resource.kind} ${key}: the informer's transform failed`);
+  return finalize(run, object, cleaned);
+}
+
+async function finalize(run: Run, object: KubeObject, names: readonly string[]): Promise<ReconcileResult> {
   const ctx = reconcileContext(run, object);
-  for (const [name, cleanup] of run.definition.finalizers) {
+  for (const name of names) {
     if (!object.metadata.finalizers?.includes(name)) continue;
-    const result = checked(await cleanup(object, ctx));
+    const result = checked(await run.definition.finalizers.get(name)?.cleanup(object, ctx));
     if (result.requeueAfterMs !== undefined) return result;
     await ctx.removeFinalizer(name);
   }

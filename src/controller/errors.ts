@@ -3,7 +3,7 @@ import { KinformError } from '../core/errors.ts';
 /** Throw it from a reconcile when trying again cannot help. It is reported, and the key waits for the next change. */
 export class TerminalError extends KinformError {}
 
-/** A cache has not caught up with a write made through a context, so the reconcile was not run. It is retried. */
+/** A key waits for a cache: for the outcome of a write whose answer was lost, or to catch up with a change of leader. */
 export class StaleCacheError extends KinformError {}
 
 /** A key keeps triggering itself through its own writes, and is being slowed. */

@@ -1,25 +1,28 @@
-import { setImmediate } from 'node:timers/promises';
-import { keyOf } from '../api/key.ts';
-import type { KubeObject } from '../api/object.ts';
+import { nameOf } from '../api/key.ts';
+import { type ReadCheck, withReadCheck } from '../cache/read-check.ts';
+import type { WriteTracker } from '../cache/write-tracker.ts';
 import type { Kube } from '../client/client.ts';
-import type { Fence } from '../core/abort.ts';
-import { abortable, Scope } from '../core/abort.ts';
+import { abortable, type Fence, Scope } from '../core/abort.ts';
 import { TimeoutError, toError } from '../core/errors.ts';
+import { yieldIfBusy } from '../core/event-loop.ts';
 import { withFields } from '../core/logger.ts';
 import { Recorder } from '../events/recorder.ts';
 import type { AddOptions, QueueObserver } from '../queue/options.ts';
 import { WorkQueue } from '../queue/work-queue.ts';
 import type { Cache } from './caches.ts';
-import type { Run } from './context/context.ts';
+import { Calls } from './context/calls.ts';
 import type { RestMapper } from './context/rest-mapper.ts';
+import type { Run } from './context/run.ts';
 import { Writer } from './context/writer.ts';
-import type { Definition, Trigger } from './definition.ts';
+import type { Definition } from './definition.ts';
+import { Departures } from './departures.ts';
 import { dispatch } from './dispatch.ts';
-import { HotLoopError, ObsoleteError, TerminalError } from './errors.ts';
-import type { Ledger } from './ledger.ts';
+import { HotLoopError, ObsoleteError, StaleCacheError, TerminalError } from './errors.ts';
+import { type Blocker, HeldKeys } from './held-keys.ts';
 import type { ErrorSource } from './options.ts';
 import { HOT_STREAK, type Outcome, Scheduler } from './scheduler.ts';
-import type { ReconcileReason } from './types.ts';
+import { searchStranded } from './stranded-search.ts';
+import { subscribe } from './triggers.ts';
 
 /** The longest that a key is held for a run that has timed out and has not returned. */
 const ABANDON_AFTER_MS = 5000;
@@ -33,12 +36,14 @@ export interface LoopObserver extends QueueObserver {
 
 export interface LoopSetup {
   readonly kube: Kube;
-  readonly ledger: Ledger;
+  readonly tracker: WriteTracker;
   readonly restMapper: RestMapper;
   /** Its signal aborts when work in progress must end at once. */
   readonly fence: Fence;
-  /** Whether this controller's runs wait for a cache. */
-  readonly matters: (cache: Cache) => boolean;
+  /** No run starts while this gives a promise. It must not reject. */
+  readonly pause: () => Promise<unknown> | undefined;
+  /** The caches that must have caught up with a change of leader before this controller runs a key. */
+  readonly caches: () => readonly Cache[];
   readonly report: (error: Error, source: ErrorSource) => void;
   readonly observer: LoopObserver | undefined;
 }
@@ -50,17 +55,31 @@ export class Loop {
   readonly #setup: LoopSetup;
   readonly #scheduler: Scheduler;
   readonly #recorder: Recorder;
-  readonly #departed = new Map<string, KubeObject[]>();
+  readonly #departures: Departures;
+  readonly #held: HeldKeys;
+  /** By key, the writes that its last run left unfinished. */
+  readonly #unfinished = new Map<string, ReadonlySet<Blocker>>();
+  /** By key; see `Run.fingerprints`. */
+  readonly #fingerprints = new Map<string, ReadonlySet<string>>();
 
   constructor(definition: Definition, setup: LoopSetup) {
     const { kube, fence, observer, report } = setup;
+    const controller = definition.name;
     this.#definition = definition;
     this.#setup = setup;
     this.queue = new WorkQueue({ ...definition.pacing, clock: kube.clock, observer });
     this.#scheduler = new Scheduler(this.queue, (key) => this.#reportHot(key));
-    this.#recorder = new Recorder(kube, definition.name, fence, (error) =>
-      report(error, { controller: definition.name }),
-    );
+    this.#recorder = new Recorder(kube, controller, fence, (error) => report(error, { controller }));
+    this.#departures = new Departures(definition);
+    this.#held = new HeldKeys({
+      clock: kube.clock,
+      timeoutMs: definition.catchUpTimeoutMs,
+      resume: (key) => this.#scheduler.resume(key),
+      overdue: (key, error) => {
+        observer?.reconciled({ type: 'error' }, 0);
+        report(error, { controller, key });
+      },
+    });
   }
 
   trigger(key: string, { priority, delayMs }: AddOptions): void {
@@ -69,52 +88,56 @@ export class Loop {
 
   /** Takes keys until `signal` aborts, and resolves once the runs in progress have ended. */
   async run(signal: AbortSignal): Promise<void> {
-    const unsubscribers = this.#definition.triggers.map((trigger, index) => this.#subscribe(trigger, index === 0));
-    const worker = async (): Promise<void> => {
-      // Runs that never wait would keep the event loop from turning, and the Lease from being renewed.
-      for (await setImmediate(); ; await setImmediate()) {
-        const key = await this.queue.take({ signal });
-        if (key === undefined) return;
-        await this.#work(key);
-      }
-    };
-    await Promise.all(Array.from({ length: this.#definition.concurrency }, worker));
+    const definition = this.#definition;
+    const { kube, report } = this.#setup;
+    const source = { controller: definition.name };
+    const departures = this.#departures;
+    const note = this.#scheduler.note.bind(this.#scheduler);
+    const sink = { note, departures, report: (error: Error) => report(error, source) };
+    const unsubscribers = definition.triggers.map((trigger) => subscribe(definition, trigger, sink));
+    const found = (key: string): void =>
+      note(key, { priority: 'low', reason: { type: 'initial', kind: definition.primary.resource.kind, key } });
+    await Promise.all([
+      searchStranded(definition, { kube, logger: withFields(kube.logger, source), departures, found }, signal),
+      ...Array.from({ length: definition.concurrency }, () => this.#worker(signal)),
+    ]);
     for (const unsubscribe of unsubscribers) unsubscribe();
+    this.#held.clear();
     this.queue.shutdown();
     await this.#recorder.flush();
   }
 
-  #subscribe({ cache, when, keysOf }: Trigger, isPrimary: boolean): () => void {
-    const note = (type: ReconcileReason['type'], object: KubeObject, before = object): void => {
-      const keys = before === object ? keysOf(object) : [...keysOf(before), ...keysOf(object)];
-      if (keys.length === 0) return;
-      const replay = type === 'initial' || type === 'resync';
-      const reason = { type, kind: cache.resource.kind, key: keyOf(object) };
-      const specChanged = before.metadata.generation !== object.metadata.generation;
-      const cause = replay ? { reason, priority: 'low' as const } : { reason, object, specChanged, isPrimary };
-      for (const key of new Set(keys)) this.#scheduler.note(key, cause);
-    };
-    return cache.subscribe({
-      onAdd: (object, { initial }) => note(initial ? 'initial' : 'created', object),
-      onUpdate: (before, after, { resync }) => {
-        if (resync || when(before, after)) note(resync ? 'resync' : 'updated', after, before);
-      },
-      onDelete: (object) => {
-        const key = keyOf(object);
-        if (isPrimary && this.#definition.onGone) {
-          this.#departed
-            .set(key, this.#departed.get(key) ?? [])
-            .get(key)
-            ?.push(object);
-        }
-        note('deleted', object);
-      },
-    });
+  async #worker(signal: AbortSignal): Promise<void> {
+    const { pause } = this.#setup;
+    for (let key = await this.queue.take({ signal }); key !== undefined; key = await this.queue.take({ signal })) {
+      // Without this, busy runs would keep the event loop from turning, and the Lease from being renewed.
+      await yieldIfBusy();
+      for (let paused = pause(); paused && !signal.aborted; paused = pause()) {
+        await abortable(paused, signal).catch(() => {});
+        await yieldIfBusy();
+      }
+      if (signal.aborted) return;
+      const blockers = this.#blockersOf(key);
+      if (blockers.length === 0) await this.#work(key);
+      else {
+        this.#held.hold(key, blockers);
+        this.queue.done(key);
+      }
+    }
+  }
+
+  /** What a key waits for before it starts. For any other unconfirmed part of a cache, it waits only if it reads it. */
+  #blockersOf(key: string): Blocker[] {
+    const own = [...(this.#unfinished.get(key) ?? [])];
+    if (this.#setup.tracker.newestUnconfirmed === undefined) return own;
+    const { namespace } = nameOf(key);
+    const parts = this.#setup.caches().flatMap((cache) => [...(cache.sourceOf(namespace)?.unconfirmed ?? [])]);
+    return [...own, ...parts.filter(({ name }) => name === undefined)];
   }
 
   async #work(key: string): Promise<void> {
-    const { kube, fence, ledger, matters, observer } = this.#setup;
-    const { timeoutMs, catchUpTimeoutMs } = this.#definition;
+    const { kube, fence, tracker, observer } = this.#setup;
+    const { timeoutMs } = this.#definition;
     const startedAt = kube.clock.monotonic();
     const scope = new Scope(fence.signal);
     const patience = new Scope(fence.signal);
@@ -125,22 +148,55 @@ export class Loop {
       return error;
     });
     const run = this.#runOf(key, scope.signal);
-    const caughtUp = (): Promise<void> => ledger.caughtUp(matters, catchUpTimeoutMs, scope.signal);
+    let horizon = tracker.newestUnconfirmed;
+    let blockers: readonly Blocker[] | undefined;
+    // A read that may miss an earlier write ends the run, even if the reconciler catches the error.
+    const check: ReadCheck = (touched) => {
+      const earlier = touched.filter(({ sequence }) => sequence <= (horizon ?? 0));
+      if (!earlier[0]) return;
+      if (!scope.signal.aborted) blockers = earlier;
+      scope.abort(new StaleCacheError(`the run is put off: ${earlier[0].describe()}`));
+      throw scope.signal.reason;
+    };
+    const start = (): ReturnType<typeof dispatch> => dispatch(run, this.#departures);
     let outcome: Outcome;
     try {
-      const result = await abortable(dispatch(run, { departed: this.#departed, caughtUp }), patience.signal);
+      const result = await abortable(horizon === undefined ? start() : withReadCheck(check, start), patience.signal);
       scope.signal.throwIfAborted();
       outcome = { type: 'success', ...result };
     } catch (thrown) {
-      outcome = this.#failed(run, toError(scope.signal.aborted ? scope.signal.reason : thrown));
+      outcome = blockers
+        ? { type: 'held', reasons: run.reasons }
+        : this.#failed(run, scope.signal.aborted ? scope.signal.reason : thrown);
     }
+    horizon = undefined;
     scope.dispose();
     patience.dispose();
-    observer?.reconciled(outcome, kube.clock.monotonic() - startedAt);
+    if (blockers) this.#held.hold(key, blockers);
+    else this.#held.release(key);
+    this.#end(run, outcome, kube.clock.monotonic() - startedAt);
+  }
+
+  #end({ key, reasons, writer, calls, fingerprints, logger }: Run, outcome: Outcome, durationMs: number): void {
+    const { unfinished, writes } = writer;
+    if (unfinished.size > 0) {
+      this.#unfinished.set(key, unfinished);
+      void Promise.all([...unfinished].map(({ confirmed }) => confirmed)).then(() => {
+        if (this.#unfinished.get(key) === unfinished) this.#unfinished.delete(key);
+      });
+    }
+    if (fingerprints.used.size > 0) this.#fingerprints.set(key, fingerprints.used);
+    const name = nameOf(key);
+    if (!this.#definition.primary.sourceOf(name.namespace)?.store.get(name)) this.#fingerprints.delete(key);
+    calls.end();
+    const requeueAfterMs = outcome.type === 'success' ? outcome.requeueAfterMs : undefined;
+    logger.debug({ reasons, writes, outcome: outcome.type, requeueAfterMs, durationMs }, 'a reconcile ended');
+    if (outcome.type !== 'held') this.#setup.observer?.reconciled(outcome, durationMs);
     this.#scheduler.end(key, outcome);
   }
 
-  #failed({ logger, report }: Run, error: Error): Outcome {
+  #failed({ logger, report }: Pick<Run, 'logger' | 'report'>, thrown: unknown): Outcome {
+    const error = toError(thrown);
     const obsolete = error instanceof ObsoleteError;
     if (obsolete || this.#setup.fence.signal.aborted) logger.debug({ err: error }, 'the reconcile was cut short');
     else report(error);
@@ -148,22 +204,32 @@ export class Loop {
   }
 
   #runOf(key: string, signal: AbortSignal): Run {
-    const { kube, restMapper, ledger, fence, report } = this.#setup;
+    const { kube, restMapper, tracker, fence } = this.#setup;
     const definition = this.#definition;
     const source = { controller: definition.name, key };
     const guard = (): void => {
       fence.guard();
       signal.throwIfAborted();
     };
+    const logger = withFields(kube.logger, source);
+    const report = (error: Error): void => this.#setup.report(error, source);
     const writing = (): ReturnType<Scheduler['writing']> => this.#scheduler.writing(key);
     return {
-      ...{ kube, restMapper, definition, key, signal, guard },
+      kube,
+      restMapper,
+      definition,
+      key,
+      signal,
+      guard,
+      logger,
+      report,
       reasons: this.#scheduler.begin(key),
       failures: this.queue.failures(key),
-      logger: withFields(kube.logger, source),
-      writer: new Writer({ ledger, signal, guard, writing, fieldManager: definition.fieldManager }),
+      writer: new Writer({ tracker, signal, guard, writing, fieldManager: definition.fieldManager }),
+      // The signal's reason is reported once, as the run's own failure.
+      calls: new Calls(signal, (error) => error === signal.reason || this.#failed({ logger, report }, error)),
+      fingerprints: { earlier: this.#fingerprints.get(key), used: new Set() },
       event: (object, event) => this.#recorder.record({ resource: definition.primary.resource, object }, event),
-      report: (error) => report(error, source),
     };
   }
 

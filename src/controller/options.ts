@@ -19,14 +19,27 @@ export interface OwnsOptions<T extends KubeObject> extends TriggerOptions<T> {
 export interface ControllerOptions<T extends KubeObject> extends TriggerOptions<T>, PacingOptions {
   /** For logs, metrics and Events; unique in a manager. Default: the kind in lower case. */
   readonly name?: string | undefined;
+  /**
+   * Which objects of the primary resource are this controller's. The others are cached, and get neither a reconcile
+   * nor a finalizer. It must depend on the object alone.
+   */
+  readonly filter?: ((object: T) => boolean) | undefined;
   /** How many keys are reconciled at once. Default: 1. */
   readonly concurrency?: number | undefined;
   /** A run is aborted and retried after this long. Default: 5 minutes. */
   readonly timeoutMs?: number | undefined;
-  /** A run fails with a StaleCacheError after waiting this long for the caches to show earlier writes. Default: 30 s. */
+  /** A key that has waited this long for a cache is reported with a StaleCacheError, and waits on. Default: 30 s. */
   readonly catchUpTimeoutMs?: number | undefined;
   /** Default: the client's. Two controllers that apply to one object each need their own. */
   readonly fieldManager?: string | undefined;
+}
+
+export interface FinalizerOptions {
+  /**
+   * What to do when an object leaves the controller's selector or filter with the finalizer still on it. `report`, the
+   * default, tells `onError` and records an Event. `cleanup` runs the cleanup and removes the finalizer.
+   */
+  readonly onLeave?: 'report' | 'cleanup' | undefined;
 }
 
 /** Where a reported error came from. */

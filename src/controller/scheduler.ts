@@ -21,7 +21,7 @@ export interface Cause extends AddOptions {
   readonly isPrimary?: boolean;
 }
 
-/** A write that was made, and a promise that resolves once the caches have shown it. */
+/** A write that was made, and a promise that resolves once the watches have brought its event. */
 export interface Written {
   readonly uid: string;
   /** Undefined for a deletion. */
@@ -30,7 +30,11 @@ export interface Written {
   readonly shown: Promise<unknown>;
 }
 
-export type Outcome = { readonly type: 'error' | 'terminal' } | ({ readonly type: 'success' } & ReconcileResult);
+export type Outcome =
+  | { readonly type: 'error' | 'terminal' }
+  | ({ readonly type: 'success' } & ReconcileResult)
+  /** The run read from a cache that was not confirmed. It is made again, for the same reasons, on `resume`. */
+  | { readonly type: 'held'; readonly reasons: readonly ReconcileReason[] };
 
 /** Kept only while a key has causes, runs, or awaits echoes. */
 class KeyState {
@@ -39,15 +43,21 @@ class KeyState {
   disturbed = false;
   running = false;
   outcome: Outcome['type'] = 'success';
-  /** An echo brought a new spec of the reconciled object. A write that changed nothing answers with another's. */
+  /**
+   * An echo brought a new spec of the reconciled object. A no-op write returns the current resourceVersion, which may
+   * come from another writer's change.
+   */
   respecified = false;
   streak = 0;
   writing = 0;
   /** An echo can outrun the answer to its write, so what comes during a write is judged after it. */
   readonly unjudged: Cause[] = [];
-  readonly written = new Set<Written>();
+  /** The writes whose echo may still come, by `echoId`. */
+  readonly written = new Map<string, Written>();
+  /** Those of them that are to be dropped once `unjudged`, which may hold their echoes, has been judged. */
+  readonly shown: string[] = [];
   /** The UIDs whose spec this streak has changed. Their own controllers answer with a status, which is no news. */
-  readonly stirred = new Set<string>();
+  readonly respecifiedChildren = new Set<string>();
 }
 
 export class Scheduler {
@@ -68,17 +78,17 @@ export class Scheduler {
   note(key: string, cause: Cause): void {
     const state = this.#stateOf(key);
     if (state.writing > 0 && cause.object) state.unjudged.push(cause);
-    else if ([...state.written].some((written) => isEcho(cause, written))) {
+    else if (isEcho(cause, state)) {
       if (cause.isPrimary && cause.specChanged) state.respecified = true;
       if (!heedsEchoes(state)) return;
       state.echoed = true;
-      if (cause.specChanged && cause.object) state.stirred.add(cause.object.metadata.uid);
+      if (cause.specChanged && cause.object) state.respecifiedChildren.add(cause.object.metadata.uid);
       remember(state, { ...cause.reason, own: true });
       if (!state.running) this.#echo(key, state);
     } else if (
       cause.reason.type === 'updated' &&
       !cause.specChanged &&
-      state.stirred.has(cause.object?.metadata.uid ?? '')
+      state.respecifiedChildren.has(cause.object?.metadata.uid ?? '')
     ) {
       remember(state, cause.reason);
       this.#echo(key, state);
@@ -97,7 +107,7 @@ export class Scheduler {
     if (echoed && !disturbed && ++state.streak === HOT_STREAK) this.#onHot(key);
     if (!echoed && state.written.size === 0) {
       state.streak = 0;
-      state.stirred.clear();
+      state.respecifiedChildren.clear();
     }
     Object.assign(state, { reasons: [], echoed: false, disturbed: false, respecified: false });
     Object.assign(state, { running: true, outcome: 'success' });
@@ -109,14 +119,24 @@ export class Scheduler {
     const state = this.#stateOf(key);
     state.writing++;
     return (written) => {
-      if (written) state.written.add(written);
-      void written?.shown.then(() => {
-        state.written.delete(written);
-        this.#tidy(key, state);
-      });
-      if (--state.writing === 0) for (const cause of state.unjudged.splice(0)) this.note(key, cause);
-      this.#tidy(key, state);
+      const id = written && echoId(written.uid, written.resourceVersion);
+      if (written && id && !state.written.has(id)) {
+        state.written.set(id, written);
+        void written.shown.then(() => {
+          state.shown.push(id);
+          this.#judge(key, state);
+        });
+      }
+      state.writing--;
+      this.#judge(key, state);
     };
+  }
+
+  /** Runs a key that was held up, at the priority of its reasons. */
+  resume(key: string): void {
+    const { reasons = [] } = this.#states.get(key) ?? {};
+    const isReplay = reasons.length > 0 && reasons.every(({ type }) => type === 'initial' || type === 'resync');
+    this.#queue.add(key, { priority: isReplay ? 'low' : 'normal', delayMs: 0 });
   }
 
   end(key: string, outcome: Outcome): void {
@@ -124,6 +144,7 @@ export class Scheduler {
     state.running = false;
     state.outcome = outcome.type;
     if (outcome.type === 'error') this.#queue.retry(key);
+    else if (outcome.type === 'held') for (const reason of outcome.reasons) remember(state, reason);
     else this.#queue.forget(key);
     if (outcome.type === 'success' && outcome.requeueAfterMs !== undefined) {
       this.#queue.add(key, { delayMs: outcome.requeueAfterMs });
@@ -136,6 +157,13 @@ export class Scheduler {
     }
     this.#tidy(key, state);
     this.#queue.done(key);
+  }
+
+  #judge(key: string, state: KeyState): void {
+    if (state.writing > 0) return;
+    for (const cause of state.unjudged.splice(0)) this.note(key, cause);
+    for (const id of state.shown.splice(0)) state.written.delete(id);
+    this.#tidy(key, state);
   }
 
   #echo(key: string, { streak }: KeyState): void {
@@ -159,11 +187,16 @@ function heedsEchoes({ outcome, respecified }: KeyState): boolean {
   return outcome === 'success' || (outcome === 'terminal' && respecified);
 }
 
-function isEcho({ object, reason, specChanged }: Cause, { uid, resourceVersion, statusOnly }: Written): boolean {
-  if (object?.metadata.uid !== uid || (specChanged && statusOnly)) return false;
-  return resourceVersion === undefined
-    ? reason.type === 'deleted'
-    : object.metadata.resourceVersion === resourceVersion;
+function isEcho({ object, reason, specChanged }: Cause, { written }: KeyState): boolean {
+  if (!object || written.size === 0) return false;
+  const { uid, resourceVersion } = object.metadata;
+  const deletion = reason.type === 'deleted' ? written.get(echoId(uid, undefined)) : undefined;
+  const write = written.get(echoId(uid, resourceVersion)) ?? deletion;
+  return write !== undefined && !(specChanged && write.statusOnly);
+}
+
+function echoId(uid: string, resourceVersion: string | undefined): string {
+  return `${uid} ${resourceVersion ?? 'deleted'}`;
 }
 
 function remember({ reasons }: KeyState, reason: ReconcileReason): void {

@@ -54,6 +54,11 @@ export type StatusChange<T> = ('status' extends keyof T
   ? Patch<Omit<NonNullable<T['status' & keyof T]>, 'conditions'>>
   : object) & { readonly conditions?: readonly ConditionInput[] | undefined };
 
+export interface StatusOptions {
+  /** Each field that is given takes the place of the stored one whole, so the keys that a map leaves out are removed. */
+  readonly replace?: boolean | undefined;
+}
+
 export interface OwnerOptions {
   /** `false` sets no owner reference. */
   readonly owner?: boolean | undefined;
@@ -65,8 +70,8 @@ export interface ContextApplyOptions extends ApplyOptions, OwnerOptions {
 }
 
 /**
- * Reads and writes for one run. A write is refused once `signal` has aborted or the leadership has lapsed, and later
- * runs wait until the caches show it. Where a namespace is left out, the key's own is meant.
+ * Reads and writes for one run. A write is refused once `signal` has aborted or the leadership has lapsed, and the
+ * caches show it as soon as it returns. Where a namespace is left out, the key's own is meant.
  */
 export interface KeyContext {
   readonly key: string;
@@ -84,7 +89,10 @@ export interface KeyContext {
   get<R extends KubeObject>(source: Watchable<R>, ref: ObjectRef): R | undefined;
   /** Lists from the cache, in every watched namespace unless `filter` names one. */
   list<R extends KubeObject>(source: Watchable<R>, filter?: ListFilter): R[];
-  /** Server-side apply, forced by default, with the reconciled object as the owner. */
+  /**
+   * Server-side apply, forced by default, with the reconciled object as the owner. It throws a NotOwnedError rather than
+   * take over another's object, and sends nothing if nothing would change.
+   */
   apply<R extends KubeObject>(
     resource: Resource<R>,
     object: NoInfer<Patch<R>>,
@@ -108,7 +116,10 @@ export interface KeyContext {
     patch: NoInfer<Patch<R>> | readonly JsonPatchOperation[],
     options?: PatchOptions,
   ): Promise<R>;
-  /** An object that is already gone is no error. Given an object, it deletes that one and no successor of its name. */
+  /**
+   * An object that is already gone is no error. Given an object, it deletes that one and no successor of its name.
+   * Its dependents are deleted in the background, unless `propagationPolicy` says otherwise.
+   */
   delete(resource: Resource, ref: ObjectRef, options?: DeleteOptions): Promise<void>;
 }
 
@@ -116,10 +127,12 @@ export interface KeyContext {
 export interface ReconcileContext<T extends KubeObject = KubeObject> extends KeyContext {
   /** The cached objects that the reconciled object controls, of a resource given to `owns`. */
   owned<R extends KubeObject>(source: Watchable<R>): R[];
-  /** Merges `change` into the status and sets `observedGeneration`. Nothing is sent if nothing would change. */
-  setStatus(change: StatusChange<T>): Promise<void>;
+  /** Merges `change` deeply into the status and sets `observedGeneration`. Nothing is sent if nothing would change. */
+  setStatus(change: StatusChange<T>, options?: StatusOptions): Promise<void>;
   /** Sets one condition and leaves the rest of the status alone. Nothing is sent if nothing would change. */
   setCondition(condition: ConditionInput): Promise<void>;
+  /** Removes the condition of this type, if there is one, and leaves the rest of the status alone. */
+  removeCondition(type: string): Promise<void>;
   addFinalizer(name: string): Promise<void>;
   removeFinalizer(name: string): Promise<void>;
   /** Records a Kubernetes Event on the object, in the background. Repeats are counted, and floods are limited. */

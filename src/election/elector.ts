@@ -13,6 +13,9 @@ import { type Leadership, Term } from './term.ts';
 /** Before the Lease has ever been seen, these mean a wrong name, namespace or Role, which waiting will not mend. */
 const MISCONFIGURED = [400, 401, 403, 404, 422];
 
+/** A renewal is late once this many retry periods have passed since the last one that succeeded was sent. */
+const LATE_PERIODS = 1.5;
+
 /** Elects one leader among processes through a Lease, in the way of client-go, with which it can share one. */
 export class LeaderElector {
   /** @internal */
@@ -23,6 +26,8 @@ export class LeaderElector {
   readonly #listeners: Listeners<string | undefined>;
   #announced: string | undefined;
   #term: Term | undefined;
+  /** The renewal under way, and the monotonic time from which it is late. */
+  #renewal: { readonly ended: Promise<unknown>; readonly lateAt: number } | undefined;
   #running = false;
 
   constructor(kube: Kube, options: LeaderElectionOptions) {
@@ -45,6 +50,14 @@ export class LeaderElector {
   /** The holder last seen in the Lease. */
   get leader(): string | undefined {
     return this.#lock.holder;
+  }
+
+  /**
+   * @internal A renewal that is under way and late, as when work has kept the event loop busy. Work that waits for it
+   * leaves the loop free for its answer. It never rejects.
+   */
+  get lateRenewal(): Promise<unknown> | undefined {
+    return this.#renewal && this.#kube.clock.monotonic() > this.#renewal.lateAt ? this.#renewal.ended : undefined;
   }
 
   /** Calls `listener` when the Lease is seen to change hands. Returns a function that stops that. */
@@ -128,17 +141,26 @@ export class LeaderElector {
   async #renew(term: Term): Promise<void> {
     const { clock } = this.#kube;
     const { renewDeadlineMs, retryPeriodMs } = this.settings;
-    for (let sentAt = clock.monotonic(); ; ) {
-      await this.#pause(sentAt + retryPeriodMs - clock.monotonic(), term.signal);
-      if (!term.held) return;
-      sentAt = clock.monotonic();
+    let renewedAt = clock.monotonic();
+    const renewOnce = async (sentAt: number): Promise<void> => {
       try {
-        if (await this.#lock.renew(term.signal)) term.extend(sentAt + renewDeadlineMs);
-        else term.end(this.#takenBy());
+        if (await this.#lock.renew(term.signal)) {
+          term.extend(sentAt + renewDeadlineMs);
+          renewedAt = sentAt;
+        } else term.end(this.#takenBy());
         this.#announce();
       } catch (err) {
         if (term.held) this.#logger.warn({ err }, 'cannot renew the Lease');
+      } finally {
+        this.#renewal = undefined;
       }
+    };
+    for (let sentAt = renewedAt; ; ) {
+      await this.#pause(sentAt + retryPeriodMs - clock.monotonic(), term.signal);
+      if (!term.held) return;
+      sentAt = clock.monotonic();
+      this.#renewal = { lateAt: renewedAt + LATE_PERIODS * retryPeriodMs, ended: renewOnce(sentAt) };
+      await this.#renewal.ended;
     }
   }
 
@@ -155,6 +177,9 @@ export class LeaderElector {
   #announce(): void {
     if (this.leader === this.#announced) return;
     this.#announced = this.leader;
+    if (this.leader !== this.identity) {
+      this.#logger.info({ leader: this.leader }, this.leader ? 'another process leads' : 'the Lease is free');
+    }
     this.#listeners.emit(this.leader);
   }
 }

@@ -7,6 +7,7 @@ import type { Kube } from '../client/client.ts';
 import { NotFoundError } from '../client/errors.ts';
 import type { Fence } from '../core/abort.ts';
 import { toError, UsageError } from '../core/errors.ts';
+import { truncate } from '../core/text.ts';
 import { Correlator, type Series } from './correlator.ts';
 
 const MAX_WAITING = 1000;
@@ -57,7 +58,7 @@ export class Recorder {
       throw new UsageError('an event is { reason, message }, with a type of "Normal" or "Warning" if any');
     }
     const about = subject.object.metadata.uid;
-    const series = this.#correlator.observe({ about, type, reason, message: message.slice(0, MAX_MESSAGE_LENGTH) });
+    const series = this.#correlator.observe({ about, type, reason, message: truncate(message, MAX_MESSAGE_LENGTH) });
     if (!series || this.#waiting.size >= MAX_WAITING) return;
     this.#waiting.set(series, { ...subject, type, reason });
     this.#sending ??= this.#sendAll();

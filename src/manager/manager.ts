@@ -5,16 +5,18 @@ import type { Cache } from '../controller/caches.ts';
 import { RestMapper } from '../controller/context/rest-mapper.ts';
 import { Controller, type Host } from '../controller/controller.ts';
 import type { Definition } from '../controller/definition.ts';
-import { Ledger } from '../controller/ledger.ts';
 import { Loop } from '../controller/loop.ts';
 import type { ControllerOptions } from '../controller/options.ts';
 import type { Watchable } from '../controller/types.ts';
-import { onAbort, Scope } from '../core/abort.ts';
+import { onAbort, Scope, sleep } from '../core/abort.ts';
+import { systemClock } from '../core/clock.ts';
 import { StoppedError, UsageError } from '../core/errors.ts';
+import { silentLogger } from '../core/logger.ts';
 import { checkKnown } from '../core/options.ts';
 import { LeaderElector } from '../election/elector.ts';
 import type { Leadership } from '../election/term.ts';
 import { Endpoints, type Page } from '../server/endpoints.ts';
+import { warnOfMistakes } from './declaration-warnings.ts';
 import type { Metrics } from './metrics.ts';
 import type { ManagerOptions, RunOptions } from './options.ts';
 import { cacheNeed, leaseNeeds, preflight } from './preflight.ts';
@@ -22,8 +24,11 @@ import { cacheProblems } from './readiness.ts';
 import { type Report, reporter } from './report.ts';
 import { type GroupSetup, RunnableGroup, type Task } from './runnable-group.ts';
 import { checkManagerOptions } from './settings.ts';
+import { stderrLogger } from './stderr-logger.ts';
 
 const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
+/** A new leader's work waits this long for every cache to catch up. After that, only the keys of a slow cache wait. */
+const CATCH_UP_GRACE_MS = 2000;
 
 /** Runs controllers: it starts probes, then caches, then the work of the leader, and stops them in reverse. */
 export class Manager {
@@ -35,7 +40,6 @@ export class Manager {
   readonly #options: ManagerOptions;
   readonly #elector: LeaderElector | undefined;
   readonly #report: Report;
-  readonly #ledger: Ledger;
   readonly #restMapper: RestMapper;
   readonly #definitions: Definition[] = [];
   readonly #tasks = { leader: [] as Task[], always: [] as Task[] };
@@ -45,14 +49,14 @@ export class Manager {
   #phase: 'new' | 'starting' | 'running' | 'stopping' = 'new';
   #leading = false;
 
-  constructor(kube: Kube, options: ManagerOptions = {}) {
+  constructor(client: Kube, options: ManagerOptions = {}) {
+    const kube = client.logger === silentLogger ? client.withLogger(stderrLogger(client.clock)) : client;
     const { namespaces, resyncMs, leaderElection, onError } = checkManagerOptions(options);
     this.#kube = kube;
     this.#options = options;
     this.#report = reporter(kube.logger, onError);
     this.#elector = leaderElection && new LeaderElector(kube, leaderElection);
     this.cache = new InformerFactory(kube, { namespaces, resyncMs, onError: (error) => this.#report(error, {}) });
-    this.#ledger = new Ledger(kube, () => this.#caches());
     this.#restMapper = new RestMapper(kube, () => this.#caches().map(({ resource }) => resource));
   }
 
@@ -117,6 +121,10 @@ export class Manager {
     try {
       await this.#start(stop.signal);
       this.#phase = 'running';
+      void warnOfMistakes(this.#kube, this.#caches(), {
+        signal: stop.signal,
+        mayProbe: this.#options.preflight !== false,
+      });
       const graceMs = this.#options.shutdownTimeoutMs ?? 20_000;
       await this.#serve({ clock: this.#kube.clock, stopping: stop.signal, graceMs, fail });
     } catch (error) {
@@ -187,25 +195,47 @@ export class Manager {
   async #lead(setup: GroupSetup, leadership?: Leadership): Promise<void> {
     if (setup.stopping.aborted) return;
     const group = new RunnableGroup(setup, leadership);
+    let catchingUp: Promise<void> | undefined =
+      leadership &&
+      this.#catchUp(setup.stopping, leadership.signal).then(() => {
+        catchingUp = undefined;
+      });
     const shared = {
       kube: this.#kube,
-      ledger: this.#ledger,
+      tracker: this.cache.writes,
       restMapper: this.#restMapper,
       report: this.#report,
       fence: group.fence,
+      pause: () => catchingUp ?? this.#elector?.lateRenewal,
     };
     const controllers = this.#definitions.map((definition): Task => {
       // A cache that only other controllers read does not hold this one up.
       const matters = (cache: Cache): boolean =>
         definition.caches.has(cache) || !this.#definitions.some(({ caches }) => caches.has(cache));
-      const loop = new Loop(definition, { ...shared, matters, observer: this.#metrics?.observers.get(definition) });
+      const caches = (): Cache[] => this.#caches().filter(matters);
+      const loop = new Loop(definition, { ...shared, caches, observer: this.#metrics?.observers.get(definition) });
       this.#loops.set(definition, loop);
       return ({ signal }) => loop.run(signal);
     });
+    const tasks = this.#tasks.leader.map(
+      (task): Task =>
+        async (term) => {
+          if (catchingUp) await catchingUp;
+          return task(term);
+        },
+    );
     this.#leading = true;
-    await group.run([...controllers, ...this.#tasks.leader]);
+    await group.run([...controllers, ...tasks]);
     this.#leading = false;
     this.#loops.clear();
+  }
+
+  /** A standby's caches may lack the last writes of the leader before it. */
+  async #catchUp(...signals: AbortSignal[]): Promise<void> {
+    const scope = new Scope(...signals);
+    void this.cache.writes.catchUp().then(() => scope.abort());
+    await sleep(systemClock, CATCH_UP_GRACE_MS, scope.signal).catch(() => {});
+    scope.dispose();
   }
 
   #caches(): Cache[] {
@@ -214,7 +244,7 @@ export class Manager {
 
   #problems(): string[] {
     if (this.#phase === 'stopping') return ['the manager is stopping'];
-    const problems = cacheProblems(this.#caches(), this.#options.maxStaleMs ?? 30_000, this.#kube.clock.now());
+    const problems = cacheProblems(this.#caches(), this.#options.maxStaleMs ?? 30_000);
     return this.#phase === 'running' ? problems : ['the manager has not started', ...problems];
   }
 

@@ -8,7 +8,6 @@ import type { Definition } from '../controller/definition.ts';
 import type { LoopObserver } from '../controller/loop.ts';
 import type { LeaderElector } from '../election/elector.ts';
 import type { WorkQueue } from '../queue/work-queue.ts';
-import { staleMs } from './readiness.ts';
 
 export interface Measured {
   readonly kube: Kube;
@@ -136,7 +135,7 @@ export class Metrics {
   }
 
   /** Several informers of a resource may share one store, so a resource reports its largest value and not a sum. */
-  #caches({ kube, caches }: Measured): void {
+  #caches({ caches }: Measured): void {
     const largest =
       (read: (cache: Cache) => number): Samples =>
       () => {
@@ -153,11 +152,7 @@ export class Metrics {
     gauge('kinform_cache_stale', '1 while the cache is unsynced or stale.', (cache) =>
       Number(cache.freshness.state !== 'synced'),
     );
-    gauge(
-      'kinform_cache_stale_seconds',
-      'How long the cache has been stale.',
-      (cache) => staleMs(cache, kube.clock.now()) / 1000,
-    );
+    gauge('kinform_cache_stale_seconds', 'How long the cache has been stale.', (cache) => cache.staleMs / 1000);
     for (const count of ['reconnects', 'relists'] as const) {
       const samples = largest((cache) => cache.freshness[count]);
       const counter: Counter = this.#counter(

@@ -24,7 +24,7 @@ export interface ManagerOptions extends Pick<FactoryOptions, 'namespaces' | 'res
   readonly syncTimeoutMs?: number | undefined;
   /** How long a shutdown waits for work in progress. Default: 20 s. */
   readonly shutdownTimeoutMs?: number | undefined;
-  /** Hears each failure that the manager lives through. Default: the client's logger, or a process warning. */
+  /** Hears each failure that the manager lives through. Default: the client's logger, or else stderr. */
   readonly onError?: ((error: Error, source: ErrorSource) => unknown) | undefined;
 }
 

@@ -1,16 +1,19 @@
 import { Lease } from '../api/builtins.ts';
 import type { Kube } from '../client/client.ts';
 import { describe } from '../client/errors.ts';
+import { selectedName } from '../client/field-selector.ts';
 import type { Cache } from '../controller/caches.ts';
 import type { Need } from '../controller/definition.ts';
 import type { ElectionSettings } from '../election/options.ts';
+import { areAllowed } from './access-review.ts';
 import { PreflightError } from './errors.ts';
 import { type Lack, manifestFor, resourceName } from './rbac-manifest.ts';
 
 const MAX_NAMED = 5;
 
 export function cacheNeed(cache: Cache): Need {
-  return { resource: cache.resource, verbs: ['list', 'watch'], namespaces: () => cache.namespaces };
+  const name = selectedName(cache.query.fieldSelector);
+  return { resource: cache.resource, name, verbs: ['list', 'watch'], namespaces: () => cache.namespaces };
 }
 
 export function leaseNeeds({ namespace, name }: ElectionSettings): Need[] {
@@ -25,12 +28,13 @@ export function leaseNeeds({ namespace, name }: ElectionSettings): Need[] {
 /** Asks the server about each need, and rejects with a PreflightError if one that is not optional is denied. */
 export async function preflight(kube: Kube, needs: readonly Need[], signal: AbortSignal): Promise<void> {
   const questions = questionsFor(needs);
-  const allowed = await Promise.all(questions.map((access) => kube.can(access, { signal })));
+  const allowed = await areAllowed(kube, questions, signal);
   const lacks = questions.filter((_, index) => !allowed[index]);
   const required = lacks.filter(({ optional }) => !optional);
   if (required.length === 0) {
+    const denied = lacks.slice(0, MAX_NAMED).map(inWords);
     if (lacks.length > 0)
-      kube.logger.info({ denied: lacks.map(inWords) }, 'some permissions that reconcilers often use are missing');
+      kube.logger.info({ denied, count: lacks.length }, 'some permissions that reconcilers often use are missing');
     return;
   }
   const user = await userName(kube, signal);

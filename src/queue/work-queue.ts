@@ -2,6 +2,7 @@ import { abortable, onAbort } from '../core/abort.ts';
 import { type BackoffOptions, backoffMs } from '../core/backoff.ts';
 import { type Clock, systemClock } from '../core/clock.ts';
 import { toError, UsageError } from '../core/errors.ts';
+import { yieldIfBusy } from '../core/event-loop.ts';
 import { checkKnown } from '../core/options.ts';
 import { TokenBucket } from '../core/token-bucket.ts';
 import { checkCount, checkMs } from './check.ts';
@@ -152,7 +153,8 @@ export class WorkQueue<K extends NonNullable<unknown> = string> {
   }
 
   /**
-   * Runs `work` on each key: a throw retries it with backoff, and a success resets that.
+   * Runs `work` on each key: a throw retries it with backoff, and a success resets that. Busy workers let the
+   * event loop turn between keys.
    * Resolves when the queue is shut down or `signal` aborts, once the work in progress has ended.
    */
   async process(work: (key: K) => unknown, options: ProcessOptions<K> = {}): Promise<void> {
@@ -160,6 +162,8 @@ export class WorkQueue<K extends NonNullable<unknown> = string> {
     const { concurrency = 1, signal, onError = (error) => process.emitWarning(error) } = options;
     const worker = async (): Promise<void> => {
       for (let key = await this.take({ signal }); key !== undefined; key = await this.take({ signal })) {
+        const turn = yieldIfBusy();
+        if (turn) await turn;
         try {
           await work(key);
           this.forget(key);

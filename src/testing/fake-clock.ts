@@ -2,6 +2,10 @@ import { setImmediate } from 'node:timers';
 import { Heap } from 'heap-js';
 import type { Clock } from '../core/clock.ts';
 import { UsageError } from '../core/errors.ts';
+import { waitersServed } from '../core/event-loop.ts';
+
+/** Workers that are never idle must not keep time from moving. */
+const MAX_ROUNDS = 100;
 
 interface Timer {
   readonly at: number;
@@ -63,6 +67,12 @@ export class FakeClock implements Clock {
   }
 }
 
-function settle(): Promise<void> {
-  return new Promise((resolve) => setImmediate(resolve));
+/** A worker that has stepped aside for the event loop must still run before time moves on. */
+async function settle(): Promise<void> {
+  for (let round = 0; round < MAX_ROUNDS; round++) {
+    await new Promise((resolve) => setImmediate(resolve));
+    const served = waitersServed();
+    if (!served) return;
+    await served;
+  }
 }

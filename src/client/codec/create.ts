@@ -2,6 +2,7 @@ import type { KubeObject } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
 import { DecodeError, UsageError } from '../../core/errors.ts';
 import type { Status } from '../errors.ts';
+import type { AppliedFields } from './applied-fields.ts';
 import type { Codec, Encoding, Held, Shape } from './codec.ts';
 import { JsonWatchDecoder, jsonShaper, jsonStatus } from './json.ts';
 import { JsonListDecoder } from './json-list.ts';
@@ -25,12 +26,13 @@ export function createCodec<T extends KubeObject>(
   shape: Shape,
   encoding?: Encoding,
   held?: Held,
+  applied?: AppliedFields,
 ): Codec<T> {
   if (encoding !== undefined && encoding !== 'json' && encoding !== 'protobuf') {
     throw new UsageError(`encoding is "protobuf" or "json", not ${JSON.stringify(encoding)}`);
   }
   const selection = selectionOf(shape);
-  const shaping = [resource, selection, keepsManagedFields(shape), new Relatives(held)] as const;
+  const shaping = [resource, selection, keepsManagedFields(shape), new Relatives(held), applied] as const;
   const message = encoding === 'json' ? undefined : messageNameOf(resource, selection, shape.metadataOnly);
   const fromJson = jsonShaper<T>(...shaping);
   const fromProtobuf = message === undefined ? undefined : protobufShaper<T>(message, ...shaping);

@@ -1,6 +1,8 @@
+import type { KubeObject } from '../../api/object.ts';
 import type { ResourceDefinition } from '../../api/resource.ts';
 import { DecodeError } from '../../core/errors.ts';
 import type { Status } from '../errors.ts';
+import type { AppliedFields } from './applied-fields.ts';
 import { Carry } from './carry.ts';
 import type { StreamDecoder, WireEvent } from './codec.ts';
 import type { Relatives } from './relatives.ts';
@@ -16,6 +18,7 @@ export function jsonShaper<T>(
   selection: Selection,
   managedFields: boolean,
   relatives: Relatives,
+  applied?: AppliedFields,
 ): (parsed: unknown) => T {
   return (parsed) => {
     const metadata = metadataOf(parsed);
@@ -32,6 +35,7 @@ export function jsonShaper<T>(
     const like = relatives.previous(text(metadata.namespace), text(metadata.name)) ?? relatives.sibling(family);
     const shaped = share(selection === true ? whole() : project(object, selection), like);
     relatives.remember(family, shaped as Fields);
+    applied?.rememberFrom(shaped as KubeObject, metadata.managedFields as never);
     return shaped as T;
   };
 }

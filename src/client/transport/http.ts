@@ -8,7 +8,7 @@ export interface HttpRequest {
   readonly signal: AbortSignal;
   /** Gives up, and distrusts the connection, if no response has begun by then. */
   readonly headersTimeoutMs?: number | undefined;
-  /** Called with a connection in hand, in the same turn as the request is written. */
+  /** Called with a connection in hand. A write's bytes then leave before any other code runs. */
   readonly guard?: (() => void) | undefined;
 }
 

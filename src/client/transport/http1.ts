@@ -9,6 +9,9 @@ import type { Channel, HttpRequest, HttpResponse } from './http.ts';
 /** Under the idle timeout of common proxies, so that a write is seldom sent on a socket that is being closed. */
 const IDLE_MS = 4000;
 
+/** A socket takes a body of up to this many characters at once. A longer one may have to wait for the network. */
+const WRITTEN_AT_ONCE = 4096;
+
 /** Reused HTTP/1.1 connections, one for each request under way. */
 export class Http1Channel implements Channel {
   readonly closed: Promise<void>;
@@ -16,20 +19,73 @@ export class Http1Channel implements Channel {
   readonly #agent = new http.Agent({ keepAlive: true, timeout: IDLE_MS });
   readonly #lifetime = new AbortController();
   readonly #dial: (signal: AbortSignal) => Promise<Socket>;
+  readonly #maxDials: number;
+  /** Requests that wait for a connection to come free, or for their turn to open one. */
+  readonly #waiting = new Set<() => void>();
+  #dials = 0;
   #requests = 0;
   available = true;
 
-  constructor(server: URL, dial: (signal: AbortSignal) => Promise<Socket>) {
+  /** With `maxDials`, a burst of requests shares connections as they come free, and does not open one for each. */
+  constructor(server: URL, dial: (signal: AbortSignal) => Promise<Socket>, maxDials = Infinity) {
+    this.#maxDials = maxDials;
+    this.#agent.on('free', () => this.#admit());
     this.#server = server;
     this.#dial = dial;
     this.closed = new Promise((resolve) => onAbort(this.#lifetime.signal, resolve));
   }
 
-  send({ method, path, headers, body, signal, headersTimeoutMs, guard }: HttpRequest): Promise<HttpResponse> {
+  send(request: HttpRequest): Promise<HttpResponse> {
+    if (this.#waiting.size === 0 && this.#hasRoom()) return this.#send(request);
+    this.#requests++;
+    return new Promise((resolve, reject) => {
+      const leave = (): void => {
+        this.#waiting.delete(start);
+        unlisten();
+        this.#ended();
+      };
+      const start = (): void => {
+        try {
+          resolve(this.#send(request));
+        } catch (error) {
+          reject(error);
+        }
+        leave();
+      };
+      this.#waiting.add(start);
+      const unlisten = onAbort(request.signal, () => {
+        reject(request.signal.reason);
+        leave();
+      });
+    });
+  }
+
+  #hasRoom(): boolean {
+    return this.#dials < this.#maxDials || Object.keys(this.#agent.freeSockets).length > 0;
+  }
+
+  #admit(): void {
+    for (const start of this.#waiting) {
+      if (!this.#hasRoom()) return;
+      start();
+    }
+  }
+
+  #ended(): void {
+    if (--this.#requests === 0 && !this.available) this.destroy();
+  }
+
+  #send({ method, path, headers, body, signal, headersTimeoutMs, guard }: HttpRequest): Promise<HttpResponse> {
     // The agent asks for a connection during `http.request`, so this one serves this request alone.
     this.#agent.createConnection = (_options, done) => {
       const deliver = done as (error: unknown, socket?: Socket) => void;
-      this.#dial(signal).then((socket) => deliver(null, socket), deliver);
+      this.#dials++;
+      void this.#dial(signal)
+        .then((socket) => deliver(null, socket), deliver)
+        .finally(() => {
+          this.#dials--;
+          this.#admit();
+        });
       return undefined;
     };
     const request = http.request({
@@ -55,14 +111,21 @@ export class Http1Channel implements Channel {
         end(failure(new Error(`no response began within ${headersTimeoutMs} ms`))),
       );
       request.on('error', (error) => reject(failure(error)));
-      request.once('socket', () => {
+      const guarded = (write: () => void): void => {
         try {
           guard?.();
           sent = true;
-          request.end(body);
+          write();
         } catch (error) {
           end(error);
         }
+      };
+      request.once('socket', () => {
+        if (!(guard && body && body.length > WRITTEN_AT_ONCE)) return guarded(() => request.end(body));
+        // The server cannot act before the last byte, so that byte waits for the rest to leave, and is guarded again.
+        const bytes = Buffer.from(body);
+        const finish = (error: unknown): void => void (error || guarded(() => request.end(bytes.subarray(-1))));
+        guarded(() => request.write(bytes.subarray(0, -1), finish));
       });
       request.once('response', (response) => {
         lift();
@@ -71,7 +134,7 @@ export class Http1Channel implements Channel {
       request.once('close', () => {
         unlisten();
         lift();
-        if (--this.#requests === 0 && !this.available) this.destroy();
+        this.#ended();
       });
     });
   }

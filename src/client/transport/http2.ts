@@ -21,13 +21,15 @@ export class Http2Channel implements Channel {
   readonly #socket: Socket;
   readonly #session: http2.ClientHttp2Session;
   readonly #healthTimeoutMs: number;
+  readonly #onSilent: () => void;
   #streams = 0;
   #retired = false;
   #failure: Error | undefined;
   #stopChecks: (() => void) | undefined;
 
-  constructor(origin: string, socket: Socket, healthTimeoutMs: number) {
+  constructor(origin: string, socket: Socket, healthTimeoutMs: number, onSilent: () => void) {
     this.#socket = socket;
+    this.#onSilent = onSilent;
     this.#healthTimeoutMs = healthTimeoutMs;
     this.#session = http2.connect(origin, {
       createConnection: () => socket,
@@ -136,8 +138,10 @@ export class Http2Channel implements Channel {
     return every(systemClock, this.#healthTimeoutMs / SILENT_TICKS, () => {
       silent = this.#socket.bytesRead === bytesRead ? silent + 1 : 0;
       bytesRead = this.#socket.bytesRead;
-      if (silent >= SILENT_TICKS) this.destroy(new Error(`silent for ${this.#healthTimeoutMs} ms, even to a PING`));
-      else if (silent === 1 && !this.#session.destroyed) this.#session.ping(() => {});
+      if (silent >= SILENT_TICKS) {
+        this.destroy(new Error(`silent for ${this.#healthTimeoutMs} ms, even to a PING`));
+        this.#onSilent();
+      } else if (silent === 1 && !this.#session.destroyed) this.#session.ping(() => {});
     });
   }
 }

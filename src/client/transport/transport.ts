@@ -10,6 +10,8 @@ import { Http2Channel } from './http2.ts';
 
 const CONNECT_TIMEOUT_MS = 10_000;
 
+const MAX_GUARDED_DIALS = 8;
+
 /** A connection being opened. It is given up when its last waiter leaves. */
 interface Opening {
   readonly done: Promise<void>;
@@ -22,6 +24,11 @@ export class Transport {
   readonly #config: ClusterConfig;
   readonly #healthTimeoutMs: number;
   readonly #channels = new Set<Channel>();
+  /**
+   * Carries guarded writes. Node's HTTP/2 puts a request on the wire later in the event loop, after other code may have
+   * blocked for any time. HTTP/1.1 writes it in the same call as its guard.
+   */
+  #guarded: Channel | undefined;
   #credential: Credential = {};
   #opening: Opening | undefined;
 
@@ -35,9 +42,15 @@ export class Transport {
       this.#credential = credential;
       for (const channel of this.#channels) channel.retire();
     }
+    if (request.guard && request.method !== 'GET') {
+      request.signal.throwIfAborted();
+      if (!this.#guarded?.available) this.#guarded = this.#add(this.#http1(credential, MAX_GUARDED_DIALS));
+      return this.#guarded.send(request);
+    }
     for (;;) {
       request.signal.throwIfAborted();
-      for (const channel of this.#channels) if (channel.available) return channel.send(request);
+      for (const channel of this.#channels)
+        if (channel.available && channel !== this.#guarded) return channel.send(request);
       await this.#awaitChannel(request.signal);
     }
   }
@@ -73,17 +86,28 @@ export class Transport {
       channel = await this.#connecting(signal, async (limited) => {
         const socket = (await dial(config, credential, ['h2', 'http/1.1'], limited)) as TLSSocket;
         if (socket.alpnProtocol !== 'h2') return void socket.destroy();
-        const opened = new Http2Channel(config.server.origin, socket, this.#healthTimeoutMs);
+        // HTTP/1.1 has no PING, so its connections are given up when one beside them is found dead.
+        const opened = new Http2Channel(config.server.origin, socket, this.#healthTimeoutMs, () =>
+          this.#guarded?.destroy(),
+        );
         await opened.open(limited);
         return opened;
       });
     }
-    const dialHttp1 = (parent: AbortSignal): Promise<Socket> =>
-      this.#connecting(parent, (limited) => dial(config, credential, ['http/1.1'], limited));
-    const added = channel ?? new Http1Channel(config.server, dialHttp1);
-    this.#channels.add(added);
-    void added.closed.then(() => this.#channels.delete(added));
+    const added = this.#add(channel ?? this.#http1(credential));
     if (credential !== this.#credential || signal.aborted) added.retire();
+  }
+
+  #http1(credential: Credential, maxDials?: number): Channel {
+    const dialHttp1 = (parent: AbortSignal): Promise<Socket> =>
+      this.#connecting(parent, (limited) => dial(this.#config, credential, ['http/1.1'], limited));
+    return new Http1Channel(this.#config.server, dialHttp1, maxDials);
+  }
+
+  #add(channel: Channel): Channel {
+    this.#channels.add(channel);
+    void channel.closed.then(() => this.#channels.delete(channel));
+    return channel;
   }
 
   async #connecting<T>(parent: AbortSignal, connect: (signal: AbortSignal) => Promise<T>): Promise<T> {

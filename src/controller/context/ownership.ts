@@ -4,6 +4,9 @@ import type { KubeObject } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
 import { UsageError } from '../../core/errors.ts';
 
+/** The index on each cache given to `owns`. */
+export const BY_CONTROLLER = 'kinform:controller-uid';
+
 export interface Owner {
   readonly resource: Resource;
   readonly object: KubeObject;

@@ -1,14 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import { keyOf } from '../../api/key.ts';
 import type { KubeObject } from '../../api/object.ts';
-import { qualifiedName } from '../../api/resource.ts';
+import { qualifiedName, sameResource } from '../../api/resource.ts';
+import { compareVersions } from '../../api/resource-version.ts';
 import type { Kube } from '../../client/client.ts';
-import { ConflictError, InvalidError, NotFoundError } from '../../client/errors.ts';
+import { ConflictError, InvalidError, isMissingObject, NotFoundError } from '../../client/errors.ts';
 import type { PatchOptions } from '../../client/options.ts';
 import { retryOnConflict } from '../../client/retry-on-conflict.ts';
 import { UsageError } from '../../core/errors.ts';
 import { type Cache, isWhole } from '../caches.ts';
 import { ObsoleteError } from '../errors.ts';
+import type { Run } from './run.ts';
 import { type Dropped, droppedBy, type Status, type StatusIntent, statusPatch } from './status.ts';
 import type { Writer } from './writer.ts';
 
@@ -30,13 +32,20 @@ export class StatusWriter {
   /** The newest whole state known. */
   #latest: WithStatus | undefined;
 
-  constructor(kube: Kube, cache: Cache, object: KubeObject, writer: Writer, signal: AbortSignal) {
+  constructor({ kube, definition: { primary }, writer, signal, key }: Run, object: KubeObject) {
     this.#kube = kube;
-    this.#cache = cache;
+    this.#cache = primary;
     this.#writer = writer;
     this.#signal = signal;
     this.#reconciled = object;
-    this.#latest = isWhole(cache) ? object : undefined;
+    this.#latest = isWhole(primary) ? object : undefined;
+    // Any write of this run may change the object, and a change must not be skipped for matching an older state.
+    writer.onOutcome = ({ resource, target }, outcome) => {
+      if (!(sameResource(resource, primary.resource) && keyOf(target) === key)) return;
+      const stored = outcome.type === 'stored' && resource.version === primary.resource.version && outcome.object;
+      if (stored && stored.metadata.uid === object.metadata.uid) this.#learn(stored);
+      else this.#latest = undefined;
+    };
   }
 
   setStatus(change: Omit<StatusIntent, 'generation'>): Promise<void> {
@@ -86,23 +95,28 @@ export class StatusWriter {
     return retryOnConflict(fromLatest, { signal: this.#signal });
   }
 
-  async #patch(patch: object, options: PatchOptions = {}): Promise<WithStatus> {
+  #patch(patch: object, options: PatchOptions = {}): Promise<WithStatus> {
     const { resource } = this.#cache;
     const target = this.#reconciled.metadata;
-    this.#latest = await this.#writer.write({ resource, target }, options, (fenced) =>
+    return this.#writer.write('patch', { resource, target }, options, (fenced) =>
       this.#kube.patch(resource, target, patch, fenced),
     );
-    return this.#latest;
+  }
+
+  /** Answers can arrive out of order. */
+  #learn(object: KubeObject): void {
+    const known = this.#latest?.metadata.resourceVersion ?? '';
+    if (!(compareVersions(object.metadata.resourceVersion, known) < 0)) this.#latest = object;
   }
 
   async #read(): Promise<WithStatus> {
     try {
       const object = await this.#kube.get(this.#cache.resource, this.#reconciled, { signal: this.#signal });
       if (object.metadata.uid !== this.#reconciled.metadata.uid) throw this.#obsolete('has been replaced');
-      this.#latest = object;
+      this.#learn(object);
       return object;
     } catch (error) {
-      throw error instanceof NotFoundError ? this.#obsolete('has been deleted') : error;
+      throw isMissingObject(error) ? this.#obsolete('has been deleted') : error;
     }
   }
 

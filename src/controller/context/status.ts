@@ -4,13 +4,21 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Condition } from '../../api/generated/meta.ts';
 import { timestamp } from '../../api/time.ts';
 import { UsageError } from '../../core/errors.ts';
+import { truncate } from '../../core/text.ts';
 import type { ConditionInput } from '../types.ts';
+
+/** The limit in the standard schema of a condition. */
+const MAX_MESSAGE_LENGTH = 32_768;
 
 export type Status = Readonly<Record<string, unknown>> & { readonly conditions?: readonly Condition[] };
 
 export interface StatusIntent {
   readonly fields: Readonly<Record<string, unknown>>;
   readonly conditions: readonly ConditionInput[];
+  /** Whether each of `fields` takes the place of the stored one, rather than being merged into it. */
+  readonly replaces?: boolean | undefined;
+  /** The type of a condition to remove. */
+  readonly removes?: string;
   /** The generation that was reconciled. */
   readonly generation: number | undefined;
   /** Whether to set `status.observedGeneration` as well as each condition's. */
@@ -31,11 +39,15 @@ export function statusPatch(
   wallMs: number,
 ): Status | undefined {
   const { generation } = intent;
-  const fields = asMergePatch(intent.fields) as Status;
+  const given = asMergePatch(intent.fields) as Status;
+  const fields = intent.replaces ? replacingEach(current, given) : given;
   const observed = intent.observes && generation !== undefined ? { observedGeneration: generation } : {};
   const before = current.conditions ?? [];
+  const kept = before.some(({ type }) => intent.removes && type === intent.removes)
+    ? before.filter(({ type }) => type !== intent.removes)
+    : before;
   const merged = (observedGeneration: number | undefined): readonly Condition[] =>
-    intent.conditions.reduce((all, input) => withCondition(all, input, observedGeneration, wallMs), before);
+    intent.conditions.reduce((all, input) => withCondition(all, input, observedGeneration, wallMs), kept);
   const changed =
     changes(current, { ...(!dropped.status && observed), ...fields }) ||
     merged(dropped.conditions ? undefined : generation) !== before;
@@ -61,11 +73,15 @@ function withCondition(
   observedGeneration: number | undefined,
   wallMs: number,
 ): readonly Condition[] {
-  const { type, reason, message = '' } = input;
-  const status = input.status === true ? 'True' : input.status === false ? 'False' : input.status;
-  if (!(type && reason && ['True', 'False', 'Unknown'].includes(status))) {
-    throw new UsageError('a condition needs a type, a reason, and a status of true, false or "Unknown"');
+  const { type, reason, status: given, message: text } = input ?? {};
+  const status = given === true ? 'True' : given === false ? 'False' : given;
+  if (!(type && reason && ['True', 'False', 'Unknown'].includes(status) && typeof (text ?? '') === 'string')) {
+    throw new UsageError(
+      'cannot write status.conditions: a condition needs a type, a reason, a status of true, false or "Unknown", ' +
+        'and text as its message if it has one',
+    );
   }
+  const message = truncate(text ?? '', MAX_MESSAGE_LENGTH);
   const old = all.find((condition) => condition.type === type);
   const holds = old?.status === status;
   if (holds && old.reason === reason && (old.message ?? '') === message) {
@@ -84,6 +100,16 @@ function isMap(value: unknown): value is Readonly<Record<string, unknown>> {
 function asMergePatch(value: unknown): unknown {
   if (isMap(value)) return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, asMergePatch(item)]));
   return typeof value === 'object' ? JSON.parse(JSON.stringify(value)) : (value ?? null);
+}
+
+/** `patch`, with each of its maps made to remove the keys that only the current one has. */
+function replacingEach(current: Status, patch: Status): Status {
+  const replacing = ([name, item]: [string, unknown]): [string, unknown] => {
+    const old = Object.hasOwn(current, name) ? current[name] : undefined;
+    if (!(isMap(old) && isMap(item))) return [name, item];
+    return [name, { ...Object.fromEntries(Object.keys(old).map((key) => [key, null])), ...replacingEach(old, item) }];
+  };
+  return Object.fromEntries(Object.entries(patch).map(replacing));
 }
 
 function changes(current: unknown, patch: unknown): boolean {

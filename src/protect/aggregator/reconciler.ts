@@ -1,4 +1,3 @@
-import { setImmediate } from 'node:timers/promises';
 import { onAbort } from '../../core/abort.ts';
 import { every } from '../../core/clock.ts';
 import { toError } from '../../core/errors.ts';
@@ -154,8 +153,6 @@ export class Reconciler {
   }
 
   async #reconcile(key: string): Promise<void> {
-    // Thousands of protectors that need no write would otherwise hold the event loop, and the Lease would lapse.
-    await setImmediate();
     const { clock, notify } = this.#settings;
     const began = clock.monotonic();
     const [namespace, name] = key.split('/') as [string, string];

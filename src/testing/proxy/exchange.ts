@@ -1,7 +1,7 @@
 import { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
 import { constants, Http2ServerResponse } from 'node:http2';
 import { type Agent, request as httpsRequest } from 'node:https';
-import type { Writable } from 'node:stream';
+import { Readable, type Writable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
 import { abortable, Scope, sleep } from '../../core/abort.ts';
 import { systemClock } from '../../core/clock.ts';
@@ -27,6 +27,8 @@ interface Answer {
   readonly keepOpen?: boolean | undefined;
 }
 
+const MAX_LAGGING_PIECES = 100_000;
+
 const HOP_BY_HOP = new Set([
   'connection',
   'host',
@@ -48,7 +50,7 @@ export async function relay(exchange: Exchange): Promise<void> {
     const answer = script ? scripted(script) : await forward(exchange, scope.signal);
     record.status = answer.status;
     if (fault.dropResponse) breakOff(response);
-    else await abortable(deliver(answer, exchange), gone);
+    else await abortable(deliver(fault.lagMs ? lagged(answer, fault.lagMs, scope.signal) : answer, exchange), gone);
   } catch {
     breakOff(response);
   } finally {
@@ -93,6 +95,12 @@ async function forward({ record, body, upstream, agent }: Exchange, signal: Abor
   });
   reply.on('error', () => {});
   return { status: reply.statusCode ?? 502, headers: endToEnd(reply.headers), body: reply };
+}
+
+/** The body is read on while earlier pieces wait, so the delays do not add up. */
+function lagged(answer: Answer, lagMs: number, signal: AbortSignal): Answer {
+  const late = (piece: Uint8Array): Promise<Uint8Array> => sleep(systemClock, lagMs, signal).then(() => piece);
+  return { ...answer, body: Readable.from(answer.body).map(late, { concurrency: MAX_LAGGING_PIECES }) };
 }
 
 async function deliver({ status, headers, body, keepOpen }: Answer, { response, fault }: Exchange): Promise<void> {

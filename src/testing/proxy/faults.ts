@@ -41,6 +41,8 @@ export interface Fault {
   readonly dropResponse?: boolean | undefined;
   /** Hold the request for this long first. It goes on even if the client has given up, as one in a network would. */
   readonly delayMs?: number | undefined;
+  /** Deliver each piece of the response's body this long after the server sent it, as a watch that lags does. */
+  readonly lagMs?: number | undefined;
   /** End the response after this many bytes of its body. */
   readonly cutAfterBytes?: number | undefined;
   /** Send the body in pieces of at most this size. */
@@ -80,7 +82,8 @@ function matches({ match = '' }: Fault, request: ProxiedRequest): boolean {
   return typeof match === 'string' ? request.url.includes(match) : request.url.search(match) >= 0;
 }
 
-function checkFault({ times = 0, cutAfterBytes = 0, chunkBytes = 1, delayMs = 0 }: Fault): void {
+function checkFault({ times = 0, cutAfterBytes = 0, chunkBytes = 1, delayMs = 0, lagMs = 0 }: Fault): void {
+  checkDuration('lagMs', lagMs);
   checkDuration('delayMs', delayMs);
   const counts = [
     ['times', times, 0],

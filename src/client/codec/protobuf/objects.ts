@@ -1,8 +1,11 @@
+import type { KubeObject } from '../../../api/object.ts';
 import type { Resource } from '../../../api/resource.ts';
 import type { Status } from '../../errors.ts';
+import type { AppliedFields } from '../applied-fields.ts';
 import type { Relatives } from '../relatives.ts';
 import type { Selection } from '../selection.ts';
 import { type Fields, metadataOf } from '../wire.ts';
+import { appliedEntries } from './applied-entries.ts';
 import { Cursor } from './cursor.ts';
 import { Decoding } from './decoding.ts';
 import { optionalText } from './scalars.ts';
@@ -32,6 +35,7 @@ export function protobufShaper<T>(
   selection: Selection,
   managedFields: boolean,
   relatives: Relatives,
+  applied?: AppliedFields,
 ): (span: Span) => T {
   const selected = withType(messageOf(name, selection), apiVersion, kind);
   const message = managedFields ? selected : withoutManagedFields(selected);
@@ -48,6 +52,8 @@ export function protobufShaper<T>(
     const object = decoding.object(message, end, previous ?? sibling, previous && sibling);
     metadataOf(object);
     relatives.remember(family, object);
+    if (applied?.managers.size)
+      applied.remember(object as unknown as KubeObject, appliedEntries(head, metadataEnd, applied));
     return object as T;
   };
 }

@@ -1,0 +1,36 @@
+// Lets the caller of some work vet its reads of informers, however deep in user code they happen.
+import { AsyncLocalStorage } from 'node:async_hooks';
+
+/** A part of a cache that may lack a change, until a consistent read confirms it. */
+export interface Unconfirmed {
+  /** Undefined for all the namespaces of a watch. */
+  readonly namespace: string | undefined;
+  /** The name that a write of unknown outcome was aimed at. Undefined for all objects, after a change of leader. */
+  readonly name: string | undefined;
+  /** One that began later has a higher number. */
+  readonly sequence: number;
+  /** Resolves once the part is confirmed, or is no longer watched. It never rejects. */
+  readonly confirmed: Promise<void>;
+  /** Says what is missing and why, for an error message. */
+  describe(): string;
+}
+
+/** Hears the unconfirmed parts that a read touches. A throw fails the read. */
+export type ReadCheck = (touched: readonly Unconfirmed[]) => void;
+
+const storage = new AsyncLocalStorage<ReadCheck>();
+let active = 0;
+
+export async function withReadCheck<T>(check: ReadCheck, work: () => Promise<T>): Promise<T> {
+  active++;
+  try {
+    return await storage.run(check, work);
+  } finally {
+    // Before Node 24, an enabled storage slows every promise in the process.
+    if (--active === 0) storage.disable();
+  }
+}
+
+export function currentReadCheck(): ReadCheck | undefined {
+  return active > 0 ? storage.getStore() : undefined;
+}

@@ -1,0 +1,156 @@
+// `ctx.apply`: it never takes over another's object, and sends nothing that would change nothing.
+import { keyOf, type ObjectName } from '../../api/key.ts';
+import type { KubeObject } from '../../api/object.ts';
+import { type Resource, sameResource } from '../../api/resource.ts';
+import { checkOptions } from '../../client/arguments.ts';
+import { encodeBody } from '../../client/body.ts';
+import { ConflictError } from '../../client/errors.ts';
+import type { ApplyOptions } from '../../client/options.ts';
+import { retryOnConflict } from '../../client/retry-on-conflict.ts';
+import { hasCause } from '../../client/retry-policy.ts';
+import { withoutStringData } from '../../client/string-data.ts';
+import { NotOwnedError } from '../errors.ts';
+import type { ContextApplyOptions } from '../types.ts';
+import { type Apply, changesNothing, fingerprint } from './apply-diff.ts';
+import { draftOf } from './draft.ts';
+import { type Existing, findCached, readExisting } from './existing.ts';
+import { controllerOf, type Owner } from './ownership.ts';
+import { type Body, type Run, targetOf } from './run.ts';
+
+/**
+ * No stored object has this version, since etcd's first write gets revision 2. The server ignores an apply's version
+ * when it creates the object, and checks it when there is one, so with this version an apply can only create.
+ */
+const CREATE_ONLY = '1';
+
+interface Request extends Apply {
+  readonly target: ObjectName;
+  readonly draft: Required<Body>;
+  readonly options: ApplyOptions;
+  /** Undefined if the object is not to be a child. */
+  readonly owner: Owner | undefined;
+  readonly adopt: boolean;
+  /** The UID that the object must have, if it is the reconciled one. */
+  readonly selfUid: string | undefined;
+  /** Whether it may go unsent. The server is to check any precondition that the caller gave. */
+  readonly skippable: boolean;
+}
+
+export async function apply(
+  run: Run,
+  reconciled: Owner | undefined,
+  resource: Resource,
+  object: Body,
+  given: ContextApplyOptions = {},
+): Promise<KubeObject> {
+  const request = requestOf(run, reconciled, resource, object, given);
+  run.guard();
+  given.signal?.throwIfAborted();
+  const { owner, skippable } = request;
+  if (!owner) {
+    // With no ownership to check, a read that fails costs only the chance to skip.
+    const existing = skippable ? await existingFor(run, request).catch(() => undefined) : undefined;
+    return skipped(run, request, existing) ?? send(run, request, { uid: request.selfUid });
+  }
+  const outcome = await retryOnConflict((attempt) => applyChild(run, request, owner, attempt > 0), run);
+  if (outcome instanceof ConflictError) throw outcome;
+  return outcome;
+}
+
+/**
+ * The apply names the version in which the object was seen to be ours, or absent, so the server refuses it if that has
+ * changed. It returns a conflict that another attempt cannot mend, and throws one that it can.
+ */
+async function applyChild(
+  run: Run,
+  request: Request,
+  owner: Owner,
+  again: boolean,
+): Promise<KubeObject | ConflictError> {
+  const { uid, resourceVersion } = request.draft.metadata;
+  const existing = await (again || resourceVersion ? readExisting(run, request, true) : existingFor(run, request));
+  const { object } = existing;
+  if (object) checkOwned(run, request, owner, object);
+  try {
+    const seen = object?.metadata.resourceVersion ?? CREATE_ONLY;
+    return skipped(run, request, existing) ?? (await send(run, request, { resourceVersion: seen }));
+  } catch (error) {
+    const callersFault =
+      resourceVersion || (uid && uid !== object?.metadata.uid) || hasCause(error, 'FieldManagerConflict');
+    if (error instanceof ConflictError && existing.from === 'server' && callersFault) return error;
+    throw error;
+  }
+}
+
+function requestOf(
+  run: Run,
+  reconciled: Owner | undefined,
+  resource: Resource,
+  object: Body,
+  { owner: owns = true, adopt = false, force = true, ...rest }: ContextApplyOptions,
+): Request {
+  checkOptions('apply', rest);
+  const { subresource, dryRun, fieldManager = run.definition.fieldManager } = rest;
+  const target = targetOf(run, resource, { name: '', ...object?.metadata });
+  const isSelf = sameResource(resource, run.definition.primary.resource) && keyOf(target) === run.key;
+  const owner = owns && !isSelf && !subresource ? reconciled : undefined;
+  const wanted = JSON.parse(encodeBody(draftOf(run, owner, resource, object)));
+  const draft = withoutStringData(resource, wanted);
+  const preconditioned = Boolean(draft.metadata.uid || draft.metadata.resourceVersion);
+  return {
+    ...{ resource, target, draft, wanted: draft, owner, adopt, fieldManager, subresource },
+    options: { ...rest, force },
+    // Without the UID, an apply to an object that has just been deleted would create it again.
+    selfUid: isSelf ? reconciled?.object.metadata.uid : undefined,
+    skippable: !dryRun && !preconditioned && (subresource ?? 'status') === 'status',
+  };
+}
+
+/** A cached object that differs from the apply is enough to send it. To skip it, the cache must not be able to hide drift. */
+async function existingFor(run: Run, request: Request): Promise<Existing> {
+  const cached = findCached(run, request, request.draft.metadata.labels);
+  if (cached && !(cached.from === 'cache' && cached.object && isUnchanged(run, request, cached.object))) return cached;
+  return readExisting(run, request, request.owner !== undefined);
+}
+
+/** Taking over someone's object would overwrite it, and have it deleted with the owner. */
+function checkOwned({ key }: Run, { resource, target, adopt }: Request, owner: Owner, existing: KubeObject): void {
+  const controller = controllerOf(existing);
+  if (controller ? controller.uid === owner.object.metadata.uid : adopt) return;
+  const why = controller
+    ? `${controller.kind} ${controller.name} (UID ${controller.uid}) controls it`
+    : 'it exists without a controller; pass { adopt: true } to take it over';
+  throw new NotOwnedError(`cannot apply ${resource.kind} ${keyOf(target)} for ${owner.resource.kind} ${key}: ${why}`);
+}
+
+function isUnchanged({ fingerprints: { earlier, used } }: Run, request: Request, object: KubeObject): boolean {
+  if (!request.skippable || (request.selfUid && request.selfUid !== object.metadata.uid)) return false;
+  if (changesNothing(request, object)) return true;
+  if (!earlier && used.size === 0) return false;
+  const print = fingerprint(request, object);
+  if (earlier?.has(print)) used.add(print);
+  return used.has(print);
+}
+
+/** The object, if the apply need not be sent. */
+function skipped(run: Run, request: Request, existing: Existing | undefined): KubeObject | undefined {
+  if (!(existing?.object && isUnchanged(run, request, existing.object))) return undefined;
+  run.writer.log('apply', request, 'skipped');
+  return existing.object;
+}
+
+/** The caller's own preconditions go before ours. */
+async function send(run: Run, request: Request, ours: { uid?: string; resourceVersion?: string }): Promise<KubeObject> {
+  const { resource, draft, options, skippable } = request;
+  const { uid, resourceVersion } = draft.metadata;
+  const metadata = {
+    ...draft.metadata,
+    uid: uid || ours.uid,
+    resourceVersion: resourceVersion || ours.resourceVersion,
+  };
+  const stored = await run.writer.write('apply', request, options, (fenced) =>
+    run.kube.apply(resource, { ...draft, metadata }, fenced),
+  );
+  if (skippable && !changesNothing(request, stored)) run.fingerprints.used.add(fingerprint(request, stored));
+  return stored;
+}

@@ -1,0 +1,93 @@
+// A reconciler's asynchronous calls on its context. A failure gets the stack of the line that made the call, and one
+// that nobody awaits is reported, where Node would end the process.
+import { KinformError } from '../../core/errors.ts';
+
+/** A promise that knows whether anyone has asked for its result. `await` calls `then` on a subclass. */
+class Call<T> extends Promise<T> {
+  awaited = false;
+
+  static override get [Symbol.species](): PromiseConstructor {
+    return Promise;
+  }
+
+  // biome-ignore lint/suspicious/noThenProperty: it is a promise
+  override then<A = T, B = never>(
+    fulfilled?: ((value: T) => A | PromiseLike<A>) | null,
+    rejected?: ((reason: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    this.awaited = true;
+    return super.then(fulfilled, rejected);
+  }
+
+  /** Keeps Node from taking a rejection for unhandled. */
+  silence(): void {
+    super.then(undefined, () => {});
+  }
+}
+
+export class Calls {
+  readonly #signal: AbortSignal;
+  readonly #report: (error: unknown) => void;
+  /** Until the run ends, the reconciler may still come back to await a call. */
+  #failed: { readonly call: Call<unknown>; readonly error: unknown }[] | undefined = [];
+
+  constructor(signal: AbortSignal, report: (error: unknown) => void) {
+    this.#signal = signal;
+    this.#report = report;
+  }
+
+  /** `work` as a member of the context. */
+  wrap<Args extends unknown[], T>(work: (...args: Args) => Promise<T>): (...args: Args) => Promise<T> {
+    return (...args) => {
+      const site = new Error();
+      const call: Call<T> = new Call((resolve, reject) => {
+        (async () => await work(...args))().then(resolve, (error) => {
+          // The signal's reason is one object for all who hear of it.
+          if (error instanceof KinformError && error !== this.#signal.reason) error.stack = withFramesOf(site, error);
+          call.silence();
+          catchIfUnhandled(error, this.#report);
+          reject(error);
+          if (this.#failed) this.#failed.push({ call, error });
+          else if (!call.awaited) this.#report(error);
+        });
+      });
+      return call;
+    };
+  }
+
+  /** Call it when the run has ended. */
+  end(): void {
+    for (const { call, error } of this.#failed ?? []) if (!call.awaited) this.#report(error);
+    this.#failed = undefined;
+  }
+}
+
+/** The first two lines of the site's stack are its heading and the wrapper's frame. */
+function withFramesOf(site: Error, error: Error): string {
+  return [`${error.name}: ${error.message}`, ...(site.stack?.split('\n').slice(2) ?? [])].join('\n');
+}
+
+let expected: Map<unknown, (error: unknown) => void> | undefined;
+
+/**
+ * A call may be awaited by a function that itself is not, as in `items.forEach(async …)`. Node finds such a rejection
+ * within the same turn of the event loop, so a listener is there for that turn only, and passes other rejections on.
+ */
+function catchIfUnhandled(error: unknown, report: (error: unknown) => void): void {
+  if (!expected) {
+    const errors = new Map<unknown, (error: unknown) => void>();
+    const others: unknown[] = [];
+    const listener = (reason: unknown): void => {
+      if (errors.has(reason)) errors.get(reason)?.(reason);
+      else if (process.listenerCount('unhandledRejection') === 1) others.push(reason);
+    };
+    expected = errors;
+    process.on('unhandledRejection', listener);
+    setImmediate(() => {
+      expected = undefined;
+      process.off('unhandledRejection', listener);
+      for (const reason of others) void Promise.reject(reason);
+    });
+  }
+  expected.set(error, report);
+}

@@ -1,0 +1,32 @@
+import type { ObjectMeta } from '../../api/generated/meta.ts';
+import { nameOf, type ObjectName, type ObjectRef } from '../../api/key.ts';
+import type { KubeObject } from '../../api/object.ts';
+import type { Resource } from '../../api/resource.ts';
+import type { Kube } from '../../client/client.ts';
+import type { Definition } from '../definition.ts';
+import type { EventInput, KeyContext } from '../types.ts';
+import type { Calls } from './calls.ts';
+import type { RestMapper } from './rest-mapper.ts';
+import type { Writer } from './writer.ts';
+
+/** One run of one key. */
+export interface Run extends Pick<KeyContext, 'key' | 'reasons' | 'failures' | 'signal' | 'guard' | 'logger'> {
+  readonly kube: Kube;
+  readonly definition: Definition;
+  readonly restMapper: RestMapper;
+  readonly writer: Writer;
+  readonly calls: Calls;
+  /** The fingerprints of applies that are known to change nothing: those of the key's last run, and this run's. */
+  readonly fingerprints: { readonly earlier: ReadonlySet<string> | undefined; readonly used: Set<string> };
+  readonly event: (object: KubeObject, event: EventInput) => void;
+  readonly report: (error: Error) => void;
+}
+
+/** An object that a reconciler wants to write. */
+export type Body = { readonly metadata?: ObjectMeta };
+
+/** The name that `ref` stands for. Where it leaves the namespace out, the key's own is meant. */
+export function targetOf({ key }: Run, { namespaced }: Resource, ref: ObjectRef): ObjectName {
+  const { namespace, name } = nameOf(ref);
+  return { namespace: namespaced ? namespace || nameOf(key).namespace : undefined, name };
+}

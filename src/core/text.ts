@@ -1,0 +1,4 @@
+/** The first `max` characters of `text`, counted in code points as the API server does, so that none is split. */
+export function truncate(text: string, max: number): string {
+  return text.length <= max ? text : [...text.slice(0, 2 * max)].slice(0, max).join('');
+}
