@@ -16,8 +16,8 @@ const OWNERS = 2000;
 const LAG_MS = 200;
 const NAMESPACE = 'default';
 const AT_ONCE = 16;
-/** A controller that has used no CPU time for this long, beyond the lag, has finished. */
-const QUIET_MS = 300;
+/** A controller that uses less than `cpuMs` of CPU time in `ms` has finished. The period is longer than the lag. */
+const QUIET = { cpuMs: 50, ms: 500 };
 
 /** A controller whose caches have just synced. */
 interface Started {
@@ -120,7 +120,7 @@ async function measure(
 
 async function settled({ cpuMs, finished }: Started): Promise<void> {
   await finished?.();
-  for (let before = -1; cpuMs() !== before; await setTimeout(LAG_MS + QUIET_MS)) before = cpuMs();
+  for (let before = -Infinity; cpuMs() - before >= QUIET.cpuMs; await setTimeout(QUIET.ms)) before = cpuMs();
 }
 
 /** By the server's own count: every request for a claim that is not a read, whatever its answer. */

@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { DecodeError, LimitError, UsageError } from '../core/errors.ts';
 import { deepFreeze } from '../core/freeze.ts';
 import { MAX_EVENT_BYTES } from '../core/limits.ts';
@@ -9,22 +10,36 @@ const MAX_DEPTH = 1000;
 
 /** JSON for a request. It refuses a number that would not reach the server as the caller or the server had it. */
 export function encodeBody(value: unknown): string {
-  check(value, []);
-  return JSON.stringify(value);
+  return JSON.stringify(jsonValue(value));
 }
 
-function check(value: unknown, path: (string | number)[]): void {
-  if (typeof value === 'object' && value !== null) {
-    if (path.length > MAX_DEPTH) throw new LimitError(`the object is circular, or nested over ${MAX_DEPTH} deep`);
-    for (const [key, item] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
-      path.push(key);
-      check(item, path);
-      path.pop();
-    }
-    return;
+/** A copy of a value in which all is plain JSON or undefined. It refuses what `encodeBody` refuses. */
+export function jsonValue(given: unknown, path: (string | number)[] = []): unknown {
+  if (typeof given === 'string') return given;
+  const { toJSON } = (given ?? {}) as { toJSON?: unknown };
+  const value = typeof toJSON === 'function' ? toJSON.call(given) : given;
+  if (typeof value === 'function' || typeof value === 'symbol') return undefined;
+  if (typeof value !== 'object' || value === null) return checkedScalar(value, path);
+  if (path.length > MAX_DEPTH) throw new LimitError(`the object is circular, or nested over ${MAX_DEPTH} deep`);
+  const below = (item: unknown, step: string | number): unknown => {
+    path.push(step);
+    const copy = jsonValue(item, path);
+    path.pop();
+    return copy;
+  };
+  if (Array.isArray(value)) return Array.from(value, (item, index) => below(item, index) ?? null);
+  if (types.isBoxedPrimitive(value)) return checkedScalar(value.valueOf(), path);
+  const copy: Record<string, unknown> = { ...value };
+  for (const key of Object.keys(copy)) {
+    if (typeof copy[key] === 'string') continue;
+    copy[key] = below(copy[key], key);
   }
+  return copy;
+}
+
+function checkedScalar(value: unknown, path: readonly (string | number)[]): unknown {
   const problem = numberProblem(value);
-  if (!problem) return;
+  if (!problem) return value;
   const steps = path.map((step) => (/^[A-Za-z_]\w*$/.test(`${step}`) ? `.${step}` : `[${JSON.stringify(step)}]`));
   throw new UsageError(`cannot write ${steps.join('').replace(/^\./, '')}: ${problem}`);
 }
@@ -38,10 +53,12 @@ function numberProblem(value: unknown): string | undefined {
   return `${value} is beyond 2^53, so it may have been rounded when read; patch only the fields that you change`;
 }
 
-export async function readBytes({ body }: HttpResponse): Promise<Buffer> {
+export async function readBytes(response: HttpResponse): Promise<Buffer> {
+  const whole = response.arrived?.();
+  if (whole) return whole;
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of body) {
+  for await (const chunk of response.body) {
     size += chunk.length;
     if (size > MAX_EVENT_BYTES) throw new LimitError(`the response is over the limit of ${MAX_EVENT_BYTES} bytes`);
     chunks.push(chunk);

@@ -4,6 +4,7 @@ import { keyOf, type ObjectName, type ObjectRef } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import type { Resource } from '../api/resource.ts';
 import { UsageError } from '../core/errors.ts';
+import { unicodeEscape } from '../core/text.ts';
 import { encodeBody } from './body.ts';
 import type * as O from './options.ts';
 import { collectionTarget, objectTarget, type Query, requireNamespace, selectorQuery, type Target } from './paths.ts';
@@ -63,7 +64,8 @@ export function apply(resource: Resource, object: object, options: O.ApplyOption
   return {
     ...objectTarget('patch', resource, nameIn(object), options.subresource),
     method: 'PATCH',
-    query: { ...writeQuery(options), force: options.force || undefined },
+    // An apply refuses unknown fields anyway. Validation would only have the server parse the body again, for duplicate keys.
+    query: { ...writeQuery(options), force: options.force || undefined, fieldValidation: 'Ignore' },
     contentType: 'application/apply-patch+yaml',
     // The server reads this as YAML, which forbids these characters or takes them for line breaks.
     body: typed(resource, withoutStringData(resource, object)).replace(
@@ -136,8 +138,4 @@ function nameIn(object: { readonly metadata?: ObjectName }): ObjectName {
 
 function typed({ apiVersion, kind }: Resource, object: Partial<KubeObject>): string {
   return encodeBody({ ...object, apiVersion: object.apiVersion ?? apiVersion, kind: object.kind ?? kind });
-}
-
-function unicodeEscape(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }

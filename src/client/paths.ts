@@ -67,7 +67,7 @@ export function withName(fieldSelector: string | undefined, name: string): strin
 }
 
 export function withQuery(path: string, query: Query = {}): string {
-  const present = Object.entries(query).filter(([, value]) => value !== undefined);
-  const search = new URLSearchParams(present.map(([name, value]): [string, string] => [name, String(value)]));
-  return present.length > 0 ? `${path}?${search}` : path;
+  const search = new URLSearchParams();
+  for (const name of Object.keys(query)) if (query[name] !== undefined) search.append(name, String(query[name]));
+  return search.size > 0 ? `${path}?${search}` : path;
 }

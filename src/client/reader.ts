@@ -5,7 +5,7 @@ import { jitter } from '../core/backoff.ts';
 import { systemClock } from '../core/clock.ts';
 import { deepFreeze } from '../core/freeze.ts';
 import { contentTypeOf } from './body.ts';
-import type { AppliedFields } from './codec/applied-fields.ts';
+import { type AppliedFields, rememberUnshared } from './codec/applied-fields.ts';
 import {
   type Codec,
   type Encoding,
@@ -42,7 +42,6 @@ export class Reader<T extends KubeObject> {
   readonly #requester: Requester;
   readonly #resource: Resource;
   readonly #shape: Shape;
-  readonly #applied: AppliedFields | undefined;
   readonly #createCodec: (encoding: Encoding | undefined) => Codec<T>;
   #codec: Codec<T>;
 
@@ -56,7 +55,6 @@ export class Reader<T extends KubeObject> {
     this.#requester = requester;
     this.#resource = resource;
     this.#shape = shape;
-    this.#applied = applied;
     this.#createCodec = (chosen) => createCodec<T>(resource, shape, chosen, held, applied);
     this.#codec = this.#createCodec(encoding);
   }
@@ -74,7 +72,7 @@ export class Reader<T extends KubeObject> {
     const { managedFields, ...metadata } = whole.metadata;
     const kept = keepsManagedFields(this.#shape) ? whole : { ...whole, metadata };
     const object = deepFreeze(project(kept, selectionOf(this.#shape))) as T;
-    this.#applied?.rememberFrom(object, managedFields);
+    rememberUnshared(object, managedFields);
     return object;
   }
 

@@ -46,7 +46,7 @@ export class Requester {
   readonly #headers: Readonly<Record<string, string | readonly string[]>>;
   readonly #transport: Transport;
   readonly #logger: Logger;
-  readonly #lifetime = new AbortController();
+  readonly #lifetime = new Scope();
   #bucket: TokenBucket;
 
   constructor(config: ClusterConfig, options: ConnectOptions, fieldManager: string, logger: Logger) {
@@ -168,7 +168,7 @@ export class Requester {
       if (response.headers.warning)
         this.#logger.warn({ ...call.action }, `the server warns: ${response.headers.warning}`);
       if (response.headers['content-encoding'] !== 'gzip') return response;
-      return { ...response, body: gunzipped(response.body, control.signal) };
+      return { status: code, headers: response.headers, body: gunzipped(response.body, control.signal) };
     } finally {
       const durationMs = systemClock.monotonic() - startedAt;
       this.records.emit({ method, verb: call.action.verb, host: server.host, code, durationMs, throttledMs, retry });

@@ -1,7 +1,9 @@
 // Decides when each key runs. The hard part is the echo: the watch event that a key's own write causes. An echo must
 // not cut a backoff short, and a key that runs on nothing but echoes is in a hot loop.
+
 import type { KubeObject } from '../api/object.ts';
 import { backoffMs } from '../core/backoff.ts';
+import type { Priority } from '../queue/lanes.ts';
 import type { AddOptions } from '../queue/options.ts';
 import type { WorkQueue } from '../queue/work-queue.ts';
 import type { ReconcileReason, ReconcileResult } from './types.ts';
@@ -41,6 +43,10 @@ class KeyState {
   reasons: ReconcileReason[] = [];
   echoed = false;
   disturbed = false;
+  /** Something other than a first sync or a resync has asked for the next run. */
+  urgent = false;
+  /** The priority of the last run, which its echoes keep, so that those of a first sync do not get ahead of it. */
+  priority: Priority = 'normal';
   running = false;
   outcome: Outcome['type'] = 'success';
   /**
@@ -95,6 +101,7 @@ export class Scheduler {
     } else {
       this.#queue.add(key, { priority: cause.priority, delayMs: cause.delayMs });
       state.disturbed = true;
+      state.urgent ||= cause.priority !== 'low';
       remember(state, cause.reason);
     }
   }
@@ -109,8 +116,11 @@ export class Scheduler {
       state.streak = 0;
       state.respecifiedChildren.clear();
     }
-    Object.assign(state, { reasons: [], echoed: false, disturbed: false, respecified: false });
-    Object.assign(state, { running: true, outcome: 'success' });
+    if (disturbed) state.priority = state.urgent ? 'normal' : 'low';
+    state.reasons = [];
+    state.echoed = state.disturbed = state.urgent = state.respecified = false;
+    state.running = true;
+    state.outcome = 'success';
     return reasons.length > 0 ? reasons : [{ type: this.#queue.failures(key) > 0 ? 'retry' : 'requeue' }];
   }
 
@@ -166,8 +176,9 @@ export class Scheduler {
     this.#tidy(key, state);
   }
 
-  #echo(key: string, { streak }: KeyState): void {
-    this.#queue.add(key, streak < HOT_STREAK ? {} : { delayMs: backoffMs(streak - HOT_STREAK, HOT_BACKOFF) });
+  #echo(key: string, { streak, priority }: KeyState): void {
+    const delayMs = streak < HOT_STREAK ? undefined : backoffMs(streak - HOT_STREAK, HOT_BACKOFF);
+    this.#queue.add(key, { priority, delayMs });
   }
 
   #stateOf(key: string): KeyState {

@@ -6,6 +6,10 @@ export interface Fence {
   readonly guard: () => void;
 }
 
+/** A Scope calls these itself when it aborts, since an event listener costs more than the rest of a short wait. */
+const CALLBACKS = Symbol('callbacks');
+type ScopeSignal = AbortSignal & { [CALLBACKS]?: Set<() => void> };
+
 const listeners = new WeakMap<AbortSignal, Set<() => void>>();
 
 /**
@@ -16,8 +20,13 @@ const listeners = new WeakMap<AbortSignal, Set<() => void>>();
 export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
   if (signal?.aborted) callback();
   if (!signal || signal.aborted) return () => {};
-  const callbacks = listeners.get(signal) ?? new Set();
   const entry = (): void => callback();
+  const direct = (signal as ScopeSignal)[CALLBACKS];
+  if (direct) {
+    direct.add(entry);
+    return () => void direct.delete(entry);
+  }
+  const callbacks = listeners.get(signal) ?? new Set();
   if (!listeners.has(signal)) {
     listeners.set(signal, callbacks);
     signal.addEventListener('abort', fire);
@@ -39,11 +48,20 @@ function fire(this: AbortSignal): void {
  * `AbortSignal.any` leaks on a long-lived parent in Node 20.
  */
 export class Scope extends AbortController {
+  readonly #callbacks = new Set<() => void>();
   readonly #cleanups: (() => void)[];
 
   constructor(...parents: (AbortSignal | undefined)[]) {
     super();
+    (this.signal as ScopeSignal)[CALLBACKS] = this.#callbacks;
     this.#cleanups = parents.map((parent) => onAbort(parent, () => this.abort(parent?.reason)));
+  }
+
+  override abort(reason?: unknown): void {
+    if (this.signal.aborted) return;
+    super.abort(reason);
+    for (const callback of this.#callbacks) callback();
+    this.#callbacks.clear();
   }
 
   /** Aborts with `reason()` after `ms`. Returns a function that lifts the deadline. */

@@ -2,6 +2,7 @@ import { inspect } from 'node:util';
 import type { Clock } from '../core/clock.ts';
 import { UsageError } from '../core/errors.ts';
 import { type Logger, silentLogger } from '../core/logger.ts';
+import { unicodeEscape } from '../core/text.ts';
 
 const LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
 const MAX_CAUSES = 5;
@@ -50,6 +51,6 @@ function valueText(value: unknown): string {
 
 function printable(line: string): string {
   return line.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu, (character) =>
-    character === '\n' ? '\\n' : `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+    character === '\n' ? '\\n' : unicodeEscape(character),
   );
 }

@@ -17,6 +17,8 @@ export interface HttpResponse {
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
   /** Throws a ConnectionError if it is cut short, or the signal's reason. */
   readonly body: AsyncIterable<Buffer>;
+  /** Takes the whole body if it has all arrived, which costs far less than iterating. */
+  readonly arrived?: (() => Buffer | undefined) | undefined;
 }
 
 /** Something that carries requests to one server: an HTTP/2 connection, or a pool of HTTP/1.1 ones. */

@@ -129,7 +129,13 @@ export class Http1Channel implements Channel {
       });
       request.once('response', (response) => {
         lift();
-        resolve({ status: response.statusCode ?? 0, headers: response.headers, body: read(response, failure) });
+        const arrived = (): Buffer | undefined => (response.complete ? (response.read() ?? undefined) : undefined);
+        resolve({
+          status: response.statusCode ?? 0,
+          headers: response.headers,
+          body: read(response, failure),
+          arrived,
+        });
       });
       request.once('close', () => {
         unlisten();

@@ -3,19 +3,33 @@
 //
 // `managedFields` gives what a manager owns as a tree. `f:NAME` is a field, `k:{…}` a list item by its keys, `v:VALUE` an
 // item of a set, and `.` the node itself. A node without children is a value that an apply replaces whole.
+
 import { createHash } from 'node:crypto';
 import type { KubeObject } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
-import { appliedEntry } from '../../client/codec/applied-fields.ts';
+import { appliedFields, type FieldTree } from '../../client/codec/applied-fields.ts';
 import { messageOfKind } from '../../client/codec/protobuf/field-types.ts';
 import { type Fields, isRecord } from '../../client/codec/wire.ts';
+import { unicodeEscape } from '../../core/text.ts';
 import { isStoredAs, itemType, ownValue, propertyType, type ValueType } from './stored-value.ts';
 
-/** The server lets no manager own these. */
-const UNOWNED_METADATA = ['name', 'namespace', 'uid', 'resourceVersion', 'creationTimestamp', 'generation', 'selfLink'];
+/** The server lets no manager own a field that is `true` here. */
+const UNOWNED: Unowned = {
+  apiVersion: true,
+  kind: true,
+  metadata: {
+    name: true,
+    namespace: true,
+    uid: true,
+    resourceVersion: true,
+    creationTimestamp: true,
+    generation: true,
+  },
+};
+const NOTHING: FieldTree = {};
 
-interface Owned {
-  readonly [step: string]: Owned;
+interface Unowned {
+  readonly [name: string]: true | Unowned;
 }
 
 export interface Apply {
@@ -29,9 +43,9 @@ export interface Apply {
 /** True only if it is sure. A value that the server rewrites in a way not known here gives false. */
 export function changesNothing(apply: Apply, live: KubeObject): boolean {
   const owned = ownedBy(apply, live);
-  return (
-    owned !== undefined && hasFields(ownable(apply.wanted), live, owned, { message: messageOfKind(apply.resource) })
-  );
+  if (!owned) return false;
+  const type = { message: messageOfKind(apply.resource) };
+  return hasFields(apply.wanted, live, owned, type, UNOWNED);
 }
 
 /**
@@ -46,60 +60,69 @@ export function fingerprint(apply: Apply, live: KubeObject): string {
   return createHash('sha256').update(JSON.stringify(parts, sorted)).digest('base64');
 }
 
-function ownedBy({ resource, fieldManager, subresource }: Apply, live: KubeObject): Owned | undefined {
-  const entry = appliedEntry(live, fieldManager, subresource);
-  return entry?.apiVersion === resource.apiVersion ? (entry.fieldsV1 as Owned | undefined) : undefined;
+function ownedBy({ resource, fieldManager, subresource }: Apply, live: KubeObject): FieldTree | undefined {
+  return appliedFields(live, { manager: fieldManager, apiVersion: resource.apiVersion, subresource });
 }
 
-function ownable({ apiVersion: _, kind: __, metadata, ...rest }: Fields): Fields {
-  const named = Object.entries(metadata as Fields).filter(([name]) => !UNOWNED_METADATA.includes(name));
-  return named.length > 0 ? { ...rest, metadata: Object.fromEntries(named) } : rest;
-}
-
-function has(wanted: unknown, live: unknown, owned: Owned, type: ValueType): boolean {
-  if (stepsOf(owned).length === 0) return isStoredAs(wanted, live, type);
+function has(wanted: unknown, live: unknown, owned: FieldTree, type: ValueType): boolean {
+  const count = countSteps(owned);
+  if (count === 0) return isStoredAs(wanted, live, type);
   if (!Array.isArray(wanted)) return isRecord(wanted) && hasFields(wanted, live, owned, type);
   // Pairing by position checks the order too, which an apply sets.
   const items = ownedItems(live, owned);
-  if (items.length !== wanted.length || items.length !== stepsOf(owned).length) return false;
+  if (items.length !== wanted.length || items.length !== count) return false;
   return items.every(([item, below], at) => has(wanted[at], item, below, itemType(type)));
 }
 
-function hasFields(wanted: Fields, live: unknown, owned: Owned, type: ValueType): boolean {
-  if (!stepsOf(owned).every((step) => step.startsWith('f:') && Object.hasOwn(wanted, step.slice(2)))) return false;
-  return Object.entries(wanted).every(([name, value]) => {
-    const [stored, below, valueType] = [ownValue(live, name), owned[`f:${name}`], propertyType(type, name)];
-    if (below) return has(value, stored, below, valueType);
-    // An empty list of keyed items gives its manager nothing to own.
-    return Array.isArray(value) && value.length === 0 && isStoredAs(value, stored, valueType);
-  });
+function hasFields(wanted: Fields, live: unknown, owned: FieldTree, type: ValueType, unowned?: Unowned): boolean {
+  let unnamed = countSteps(owned);
+  for (const name of Object.keys(wanted)) {
+    const exempt = unowned && (ownValue(unowned, name) as true | Unowned | undefined);
+    const value = wanted[name];
+    if (exempt === true || value === undefined) continue;
+    const stored = ownValue(live, name);
+    const below = owned[`f:${name}`];
+    const valueType = propertyType(type, name);
+    if (below) unnamed--;
+    const holds = exempt
+      ? hasFields(value as Fields, stored, below ?? NOTHING, valueType, exempt)
+      : below
+        ? has(value, stored, below, valueType)
+        : // An empty list of keyed items gives its manager nothing to own.
+          Array.isArray(value) && value.length === 0 && isStoredAs(value, stored, valueType);
+    if (!holds) return false;
+  }
+  // The apply would remove any owned field that it does not name.
+  return unnamed === 0;
 }
 
 /** The items of a live list that the manager owns, in the list's order, each with its part of the tree. */
-function ownedItems(live: unknown, owned: Owned): [item: unknown, owned: Owned][] {
-  const steps = stepsOf(owned).filter((step) => /^[kv]:/.test(step));
-  const [first] = steps;
-  if (!(first && Array.isArray(live))) return [];
-  // Go and JavaScript escape different characters.
-  const byIdentity = new Map(steps.map((step) => [JSON.stringify(JSON.parse(step.slice(2))), owned[step] as Owned]));
-  const keys = first.startsWith('k:') ? Object.keys(JSON.parse(first.slice(2))) : undefined;
-  return live.flatMap((item) => {
-    const identity = keys ? Object.fromEntries(keys.map((key) => [key, ownValue(item, key)])) : item;
-    const below = byIdentity.get(JSON.stringify(identity));
-    return below ? [[item, below] as [unknown, Owned]] : [];
-  });
+function ownedItems(live: unknown, owned: FieldTree): [item: unknown, owned: FieldTree][] {
+  const items: [unknown, FieldTree][] = [];
+  if (!Array.isArray(live)) return items;
+  const keyed = Object.keys(owned).find((step) => step.startsWith('k:'));
+  const keys = keyed && Object.keys(JSON.parse(keyed.slice(2)));
+  for (const item of live) {
+    const step = keys ? `k:${JSON.stringify(item, keys)}` : `v:${JSON.stringify(item)}`;
+    // Go escapes a few more characters than JavaScript does.
+    const below = owned[step] ?? owned[step.replace(/[<>&\u2028\u2029]/g, unicodeEscape)];
+    if (below) items.push([item, below]);
+  }
+  return items;
 }
 
 /** The owned steps with their live values. */
-function project(live: unknown, owned: Owned): unknown {
-  const steps = stepsOf(owned).sort();
+function project(live: unknown, owned: FieldTree): unknown {
+  const steps = Object.keys(owned)
+    .filter((step) => step !== '.')
+    .sort();
   if (steps.length === 0) return live ?? null;
   const values = Array.isArray(live)
     ? ownedItems(live, owned).map(([item, below]) => project(item, below))
-    : steps.map((step) => project(ownValue(live, step.slice(2)), owned[step] as Owned));
+    : steps.map((step) => project(ownValue(live, step.slice(2)), owned[step] as FieldTree));
   return [steps, values];
 }
 
-function stepsOf(owned: Owned): string[] {
-  return Object.keys(owned).filter((step) => step !== '.');
+function countSteps(owned: FieldTree): number {
+  return Object.keys(owned).length - ('.' in owned ? 1 : 0);
 }

@@ -3,7 +3,7 @@ import { keyOf, type ObjectName } from '../../api/key.ts';
 import type { KubeObject } from '../../api/object.ts';
 import { type Resource, sameResource } from '../../api/resource.ts';
 import { checkOptions } from '../../client/arguments.ts';
-import { encodeBody } from '../../client/body.ts';
+import { jsonValue } from '../../client/body.ts';
 import { ConflictError } from '../../client/errors.ts';
 import type { ApplyOptions } from '../../client/options.ts';
 import { retryOnConflict } from '../../client/retry-on-conflict.ts';
@@ -25,7 +25,7 @@ const CREATE_ONLY = '1';
 
 interface Request extends Apply {
   readonly target: ObjectName;
-  readonly draft: Required<Body>;
+  readonly wanted: Required<Body>;
   readonly options: ApplyOptions;
   /** Undefined if the object is not to be a child. */
   readonly owner: Owner | undefined;
@@ -67,7 +67,7 @@ async function applyChild(
   owner: Owner,
   again: boolean,
 ): Promise<KubeObject | ConflictError> {
-  const { uid, resourceVersion } = request.draft.metadata;
+  const { uid, resourceVersion } = request.wanted.metadata;
   const existing = await (again || resourceVersion ? readExisting(run, request, true) : existingFor(run, request));
   const { object } = existing;
   if (object) checkOwned(run, request, owner, object);
@@ -94,11 +94,17 @@ function requestOf(
   const target = targetOf(run, resource, { name: '', ...object?.metadata });
   const isSelf = sameResource(resource, run.definition.primary.resource) && keyOf(target) === run.key;
   const owner = owns && !isSelf && !subresource ? reconciled : undefined;
-  const wanted = JSON.parse(encodeBody(draftOf(run, owner, resource, object)));
-  const draft = withoutStringData(resource, wanted);
+  // A copy, since the caller may change its object while this waits.
+  const draft = withoutStringData(resource, jsonValue(draftOf(run, owner, resource, object)) as Required<Body>);
   const preconditioned = Boolean(draft.metadata.uid || draft.metadata.resourceVersion);
   return {
-    ...{ resource, target, draft, wanted: draft, owner, adopt, fieldManager, subresource },
+    resource,
+    target,
+    wanted: draft,
+    owner,
+    adopt,
+    fieldManager,
+    subresource,
     options: { ...rest, force },
     // Without the UID, an apply to an object that has just been deleted would create it again.
     selfUid: isSelf ? reconciled?.object.metadata.uid : undefined,
@@ -108,7 +114,7 @@ function requestOf(
 
 /** A cached object that differs from the apply is enough to send it. To skip it, the cache must not be able to hide drift. */
 async function existingFor(run: Run, request: Request): Promise<Existing> {
-  const cached = findCached(run, request, request.draft.metadata.labels);
+  const cached = findCached(run, request, request.wanted.metadata.labels);
   if (cached && !(cached.from === 'cache' && cached.object && isUnchanged(run, request, cached.object))) return cached;
   return readExisting(run, request, request.owner !== undefined);
 }
@@ -141,7 +147,7 @@ function skipped(run: Run, request: Request, existing: Existing | undefined): Ku
 
 /** The caller's own preconditions go before ours. */
 async function send(run: Run, request: Request, ours: { uid?: string; resourceVersion?: string }): Promise<KubeObject> {
-  const { resource, draft, options, skippable } = request;
+  const { resource, wanted: draft, options, skippable } = request;
   const { uid, resourceVersion } = draft.metadata;
   const metadata = {
     ...draft.metadata,

@@ -1,4 +1,4 @@
-// A reconciler's asynchronous calls on its context. A failure gets the stack of the line that made the call, and one
+// A reconciler's asynchronous calls on its context. A failure gets the stack of the code that awaits it, and one
 // that nobody awaits is reported, where Node would end the process.
 import { KinformError } from '../../core/errors.ts';
 
@@ -38,12 +38,22 @@ export class Calls {
 
   /** `work` as a member of the context. */
   wrap<Args extends unknown[], T>(work: (...args: Args) => Promise<T>): (...args: Args) => Promise<T> {
+    const traced = async (args: Args): Promise<T> => {
+      try {
+        return await work(...args);
+      } catch (error) {
+        // The signal's reason is one object for all who hear of it.
+        if (!(error instanceof KinformError) || error === this.#signal.reason) throw error;
+        // By then the caller is waiting, so V8 finds its frames. The first stack was used up by kinform's own.
+        await null;
+        await null;
+        Error.captureStackTrace(error);
+        throw error;
+      }
+    };
     return (...args) => {
-      const site = new Error();
       const call: Call<T> = new Call((resolve, reject) => {
-        (async () => await work(...args))().then(resolve, (error) => {
-          // The signal's reason is one object for all who hear of it.
-          if (error instanceof KinformError && error !== this.#signal.reason) error.stack = withFramesOf(site, error);
+        traced(args).then(resolve, (error) => {
           call.silence();
           catchIfUnhandled(error, this.#report);
           reject(error);
@@ -60,11 +70,6 @@ export class Calls {
     for (const { call, error } of this.#failed ?? []) if (!call.awaited) this.#report(error);
     this.#failed = undefined;
   }
-}
-
-/** The first two lines of the site's stack are its heading and the wrapper's frame. */
-function withFramesOf(site: Error, error: Error): string {
-  return [`${error.name}: ${error.message}`, ...(site.stack?.split('\n').slice(2) ?? [])].join('\n');
 }
 
 let expected: Map<unknown, (error: unknown) => void> | undefined;

@@ -1,5 +1,5 @@
 // Whether the server would store a value as another that it already holds. Where that is not sure, the answer is no.
-import { type Field, fieldNamed, type Message } from '../../client/codec/protobuf/field-types.ts';
+import { type Field, fieldNamed } from '../../client/codec/protobuf/field-types.ts';
 import { isRecord } from '../../client/codec/wire.ts';
 
 /** What the server adds inside values that an apply replaces whole, so that `managedFields` does not show it. */
@@ -39,18 +39,20 @@ export function isStoredAs(wanted: unknown, stored: unknown, type: ValueType): b
   // Go writes a struct that is no pointer even when it is empty.
   const given = wanted === undefined && type?.omitsZero ? {} : wanted;
   if (!isRecord(given)) return false;
-  const whole: Record<string, unknown> = { ...defaultsOf(type?.form === 'map' ? undefined : type?.message), ...given };
-  return [...new Set([...Object.keys(whole), ...Object.keys(stored)])].every((name) =>
-    isStoredAs(ownValue(whole, name), ownValue(stored, name), propertyType(type, name)),
+  const defaults = type?.form === 'map' ? undefined : DEFAULTS[type?.message?.name ?? ''];
+  const isSame = (name: string): boolean =>
+    isStoredAs(
+      defaults ? (ownValue(given, name) ?? ownValue(defaults, name)) : ownValue(given, name),
+      ownValue(stored, name),
+      propertyType(type, name),
+    );
+  return (
+    Object.keys(given).every(isSame) && Object.keys(stored).every((name) => Object.hasOwn(given, name) || isSame(name))
   );
 }
 
 export function ownValue(object: unknown, name: string): unknown {
   return isRecord(object) && Object.hasOwn(object, name) ? object[name] : undefined;
-}
-
-function defaultsOf(message: Message | undefined): object | undefined {
-  return message && DEFAULTS[message.name];
 }
 
 /** A built-in kind stores no empty list or map, and no zero of a field that cannot be told from unset. */
