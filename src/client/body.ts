@@ -1,4 +1,3 @@
-import { types } from 'node:util';
 import { DecodeError, LimitError, UsageError } from '../core/errors.ts';
 import { deepFreeze } from '../core/freeze.ts';
 import { MAX_EVENT_BYTES } from '../core/limits.ts';
@@ -15,29 +14,28 @@ export function encodeBody(value: unknown): string {
 
 /** A copy of a value in which all is plain JSON or undefined. It refuses what `encodeBody` refuses. */
 export function jsonValue(given: unknown, path: (string | number)[] = []): unknown {
-  if (typeof given === 'string') return given;
+  if (typeof given !== 'object' && typeof given !== 'bigint') return checkedScalar(given, path);
   const { toJSON } = (given ?? {}) as { toJSON?: unknown };
   const value = typeof toJSON === 'function' ? toJSON.call(given) : given;
-  if (typeof value === 'function' || typeof value === 'symbol') return undefined;
   if (typeof value !== 'object' || value === null) return checkedScalar(value, path);
   if (path.length > MAX_DEPTH) throw new LimitError(`the object is circular, or nested over ${MAX_DEPTH} deep`);
-  const below = (item: unknown, step: string | number): unknown => {
+  if (value instanceof Number || value instanceof String || value instanceof Boolean)
+    return jsonValue(value.valueOf(), path);
+  const isList = Array.isArray(value);
+  const copy = isList ? [...value] : { ...value };
+  for (const step of isList ? copy.keys() : Object.keys(copy)) {
+    const item = copy[step];
+    if (typeof item === 'string') continue;
     path.push(step);
-    const copy = jsonValue(item, path);
+    const copied = jsonValue(item, path);
+    copy[step] = isList ? (copied ?? null) : copied;
     path.pop();
-    return copy;
-  };
-  if (Array.isArray(value)) return Array.from(value, (item, index) => below(item, index) ?? null);
-  if (types.isBoxedPrimitive(value)) return checkedScalar(value.valueOf(), path);
-  const copy: Record<string, unknown> = { ...value };
-  for (const key of Object.keys(copy)) {
-    if (typeof copy[key] === 'string') continue;
-    copy[key] = below(copy[key], key);
   }
   return copy;
 }
 
 function checkedScalar(value: unknown, path: readonly (string | number)[]): unknown {
+  if (typeof value === 'function' || typeof value === 'symbol') return undefined;
   const problem = numberProblem(value);
   if (!problem) return value;
   const steps = path.map((step) => (/^[A-Za-z_]\w*$/.test(`${step}`) ? `.${step}` : `[${JSON.stringify(step)}]`));

@@ -5,9 +5,7 @@ import { systemClock } from '../../core/clock.ts';
 import { KinformError, toError } from '../../core/errors.ts';
 import { ConnectionError } from '../errors.ts';
 import type { Channel, HttpRequest, HttpResponse } from './http.ts';
-
-/** Under the idle timeout of common proxies, so that a write is seldom sent on a socket that is being closed. */
-const IDLE_MS = 4000;
+import { SocketPool } from './socket-pool.ts';
 
 /** A socket takes a body of up to this many characters at once. A longer one may have to wait for the network. */
 const WRITTEN_AT_ONCE = 4096;
@@ -15,86 +13,50 @@ const WRITTEN_AT_ONCE = 4096;
 /** Reused HTTP/1.1 connections, one for each request under way. */
 export class Http1Channel implements Channel {
   readonly closed: Promise<void>;
-  readonly #server: URL;
-  readonly #agent = new http.Agent({ keepAlive: true, timeout: IDLE_MS });
+  readonly #host: string;
+  readonly #pool: SocketPool;
   readonly #lifetime = new AbortController();
-  readonly #dial: (signal: AbortSignal) => Promise<Socket>;
-  readonly #maxDials: number;
-  /** Requests that wait for a connection to come free, or for their turn to open one. */
-  readonly #waiting = new Set<() => void>();
-  #dials = 0;
   #requests = 0;
   available = true;
 
-  /** With `maxDials`, a burst of requests shares connections as they come free, and does not open one for each. */
   constructor(server: URL, dial: (signal: AbortSignal) => Promise<Socket>, maxDials = Infinity) {
-    this.#maxDials = maxDials;
-    this.#agent.on('free', () => this.#admit());
-    this.#server = server;
-    this.#dial = dial;
+    this.#host = server.host;
+    this.#pool = new SocketPool(dial, maxDials);
     this.closed = new Promise((resolve) => onAbort(this.#lifetime.signal, resolve));
   }
 
   send(request: HttpRequest): Promise<HttpResponse> {
-    if (this.#waiting.size === 0 && this.#hasRoom()) return this.#send(request);
     this.#requests++;
-    return new Promise((resolve, reject) => {
-      const leave = (): void => {
-        this.#waiting.delete(start);
-        unlisten();
+    const idle = this.#pool.takeIdle();
+    if (idle) return this.#sendOn(idle, request);
+    return this.#pool.next(request.signal).then(
+      (socket) => this.#sendOn(socket, request),
+      (error) => {
         this.#ended();
-      };
-      const start = (): void => {
-        try {
-          resolve(this.#send(request));
-        } catch (error) {
-          reject(error);
-        }
-        leave();
-      };
-      this.#waiting.add(start);
-      const unlisten = onAbort(request.signal, () => {
-        reject(request.signal.reason);
-        leave();
-      });
-    });
-  }
-
-  #hasRoom(): boolean {
-    return this.#dials < this.#maxDials || Object.keys(this.#agent.freeSockets).length > 0;
-  }
-
-  #admit(): void {
-    for (const start of this.#waiting) {
-      if (!this.#hasRoom()) return;
-      start();
-    }
+        throw request.signal.aborted ? request.signal.reason : error;
+      },
+    );
   }
 
   #ended(): void {
     if (--this.#requests === 0 && !this.available) this.destroy();
   }
 
-  #send({ method, path, headers, body, signal, headersTimeoutMs, guard }: HttpRequest): Promise<HttpResponse> {
-    // The agent asks for a connection during `http.request`, so this one serves this request alone.
-    this.#agent.createConnection = (_options, done) => {
-      const deliver = done as (error: unknown, socket?: Socket) => void;
-      this.#dials++;
-      void this.#dial(signal)
-        .then((socket) => deliver(null, socket), deliver)
-        .finally(() => {
-          this.#dials--;
-          this.#admit();
-        });
-      return undefined;
-    };
-    const request = http.request({
-      agent: this.#agent,
-      method,
-      path,
-      headers: { ...(headers as http.OutgoingHttpHeaders), host: this.#server.host },
-    });
-    this.#requests++;
+  #begin(socket: Socket, { method, path, headers }: HttpRequest): http.ClientRequest {
+    const withHost = { ...(headers as http.OutgoingHttpHeaders), host: this.#host };
+    const agent = { keepAlive: true, addRequest: (request: http.ClientRequest) => request.onSocket(socket) };
+    try {
+      return http.request({ agent: agent as unknown as http.Agent, method, path, headers: withHost });
+    } catch (error) {
+      socket.emit('free');
+      this.#ended();
+      throw error;
+    }
+  }
+
+  #sendOn(socket: Socket, given: HttpRequest): Promise<HttpResponse> {
+    const { body, signal, headersTimeoutMs, guard } = given;
+    const request = this.#begin(socket, given);
     let sent = false;
     const failure = (error: unknown): unknown => {
       if (signal.aborted) return signal.reason;
@@ -152,7 +114,7 @@ export class Http1Channel implements Channel {
 
   destroy(): void {
     this.available = false;
-    this.#agent.destroy();
+    this.#pool.destroy();
     this.#lifetime.abort();
   }
 }
