@@ -44,6 +44,7 @@ test('the operator runs an App from creation to garbage collection, with only it
   // The operator may not delete anything, so this is the garbage collector's work.
   await expect.poll(() => Promise.all([App, Deployment, Pod].map(all))).toEqual([[], [], []]);
 
-  expect(await operator.kill('SIGTERM')).toMatchObject({ code: 0, stderr: '' });
+  const { code, stderr } = await operator.kill('SIGTERM');
+  expect([code, stderr.match(/ (WARN|ERROR) .*/g)]).toEqual([0, null]);
   expect((await kube.get(Lease, `${namespace}/app-operator`)).spec.holderIdentity).toBe('');
 });

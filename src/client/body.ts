@@ -17,6 +17,8 @@ export function jsonValue(given: unknown, path: (string | number)[] = []): unkno
   if (typeof given !== 'object' && typeof given !== 'bigint') return checkedScalar(given, path);
   const { toJSON } = (given ?? {}) as { toJSON?: unknown };
   const value = typeof toJSON === 'function' ? toJSON.call(given) : given;
+  // An invalid Date would be written as null, which removes the field.
+  if (value === null && given instanceof Date) return checkedScalar(Number.NaN, path);
   if (typeof value !== 'object' || value === null) return checkedScalar(value, path);
   if (path.length > MAX_DEPTH) throw new LimitError(`the object is circular, or nested over ${MAX_DEPTH} deep`);
   if (value instanceof Number || value instanceof String || value instanceof Boolean)

@@ -121,3 +121,33 @@ test('the reasons of a run are distinct and bounded', async () => {
   for (let index = 0; index < 1000; index++) scheduler.note('k', { reason: { type: 'created', key: `${index >> 1}` } });
   expect(new Set((await begin()).map(({ key }) => key)).size).toBe(16);
 });
+
+test('an echo that comes and is shown while another write is under way is still an echo', async () => {
+  const { clock, queue, scheduler, event, write, begin } = setUp();
+  await begin();
+  const [first, second] = [write(1), write(2)];
+  const show = first();
+  event(1);
+  await show();
+  second();
+  scheduler.end('k', { type: 'error' });
+  await clock.advance(0);
+  expect(queue.ready).toBe(0);
+});
+
+test('the echo of a first sync waits behind fresh changes, and that of a fresh change does not', async () => {
+  const { queue, scheduler, event, write, begin } = setUp();
+  for (const [version, priority] of [
+    [1, 'normal'],
+    [2, 'low'],
+  ]) {
+    if (priority === 'low') scheduler.note('k', { reason: { type: 'resync' }, priority });
+    await begin();
+    write(version)();
+    scheduler.end('k', SUCCESS);
+    event(version);
+    expect(queue.readyAt(priority)).toBe(1);
+    await begin();
+    scheduler.end('k', SUCCESS);
+  }
+});

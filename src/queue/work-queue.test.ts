@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { UsageError } from '../core/errors.ts';
 import { FakeClock } from '../testing/fake-clock.ts';
 import { WorkQueue } from './work-queue.ts';
@@ -135,6 +135,33 @@ test('process retries a throw, and shutdown waits for the work in progress', asy
   finish();
   await running;
   expect(drained).toBe(true);
+});
+
+test('busy workers let the event loop turn after each key, in however many queues', async () => {
+  let now = 0;
+  const clock = vi.spyOn(performance, 'now').mockImplementation(() => now);
+  onTestFinished(() => clock.mockRestore());
+  const perTurn = [0];
+  let immediate: NodeJS.Immediate;
+  const countTurn = () => {
+    perTurn.push(0);
+    immediate = setImmediate(countTurn);
+  };
+  countTurn();
+  const queues = [setUp().queue, setUp().queue];
+  for (const queue of queues) {
+    for (let key = 0; key < 50; key++) queue.add(key);
+    const block = () => {
+      now += 250;
+      perTurn[perTurn.length - 1]++;
+    };
+    queue.process(block, { concurrency: 16 });
+  }
+  await Promise.all(queues.map((queue) => queue.drain()));
+  clearImmediate(immediate);
+  expect(perTurn.reduce((sum, count) => sum + count)).toBe(100);
+  // The budget's turn and this test's begin at different points of the loop, so two keys can fall in one.
+  expect(Math.max(...perTurn)).toBeLessThanOrEqual(2);
 });
 
 test('an aborted take loses no key', async () => {

@@ -1,4 +1,4 @@
-import { ConfigMap, CustomResourceDefinition, type KubeObject, resource } from 'kinform';
+import { ConfigMap, CustomResourceDefinition, InformerFactory, type KubeObject, resource } from 'kinform';
 import { type ControlPlane, startControlPlane } from 'kinform/testing';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { uniqueName } from '../support/plane.ts';
@@ -93,4 +93,38 @@ test.concurrent('a CRD that is removed and installed again empties, says why, an
   await admin.create(Thing, { metadata: { namespace, name: 'second' } });
   await converged(things);
   t.expect(log).toEqual(['add first', 'delete first', 'add second']);
+});
+
+test.concurrent.for([
+  ['another version takes its place', true, true],
+  ['no version is served', false, true],
+  ['another version takes its place, for a user who may not read CRDs', true, false],
+  ['no version is served, for a user who may not read CRDs', false, false],
+])('a cache keeps its objects and says why it is stale when %s', async ([, moved, isAdmin], t) => {
+  const { plane, admin, namespace } = await scene(t);
+  const group = `${uniqueName()}.example.com`;
+  const Thing = resource({ group, version: 'v1', kind: 'Thing', plural: 'things', namespaced: true });
+  const schema = { openAPIV3Schema: { type: 'object' } };
+  const versions = (first, second) => [
+    { name: 'v1', served: first, storage: true, schema },
+    { name: 'v2', served: second, storage: false, schema },
+  ];
+  const name = `things.${group}`;
+  const spec = { group, scope: 'Namespaced', names: { kind: 'Thing', plural: 'things' } };
+  await plane.installCrd({ metadata: { name }, spec: { ...spec, versions: versions(true, moved) } });
+  await admin.create(Thing, { metadata: { namespace, name: 'first' } });
+  const rules = [{ apiGroups: [group], resources: ['things'], verbs: ['list', 'watch'] }];
+  const kube = await (isAdmin ? plane : await plane.addUser(uniqueName(), { rules, namespace })).connect();
+  t.onTestFinished(() => kube.close());
+  const factory = new InformerFactory(kube, { namespaces: [namespace] });
+  const things = factory.informer(Thing);
+  const { log } = record(things);
+  await factory.start();
+
+  await admin.patch(CustomResourceDefinition, name, { spec: { versions: versions(false, moved) } });
+  await t.expect.poll(() => things.freshness.reason).toMatch(/version v1 of things\..* is no longer served/);
+  t.expect([things.size, things.freshness.state]).toEqual([1, 'stale']);
+  await admin.patch(CustomResourceDefinition, name, { spec: { versions: versions(true, moved) } });
+  await things.synced();
+  t.expect(log).toEqual(['add first']);
 });

@@ -1,40 +1,18 @@
 import { once } from 'node:events';
-import {
-  ConfigMap,
-  LeadershipLostError,
-  Lease,
-  Manager,
-  PreflightError,
-  Secret,
-  TimeoutError,
-  UsageError,
-} from 'kinform';
+import { ConfigMap, LeadershipLostError, Manager, PreflightError, Secret, TimeoutError, UsageError } from 'kinform';
 import { FakeClock } from 'kinform/testing';
 import { Registry } from 'prom-client';
 import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { freshNamespace, uniqueName } from '../support/plane.ts';
 import { spawnTs } from '../support/process.ts';
-import { admin, gate, plane, setUp } from './harness.ts';
+import { admin, elected, gate, plane, setUp } from './harness.ts';
 
 const LOOPBACK = { host: '127.0.0.1', port: 0 };
 
 async function page(port, path) {
   const response = await fetch(`http://127.0.0.1:${port}${path}`);
   return { status: response.status, text: await response.text() };
-}
-
-async function elected(options = {}) {
-  const namespace = options.namespace ?? (await freshNamespace(admin));
-  const leaderElection = {
-    namespace,
-    name: 'lock',
-    leaseDurationMs: 60_000,
-    retryPeriodMs: 50,
-    ...options.leaderElection,
-  };
-  const setup = await setUp({ ...options, namespace, leaderElection });
-  return { ...setup, lease: async () => (await setup.read(Lease, 'lock')).spec };
 }
 
 test('a shutdown drains under a renewed Lease, then releases it to a standby with a warm cache', async () => {
@@ -148,7 +126,7 @@ test('a manager of all namespaces asks for a ClusterRole', async () => {
   );
 });
 
-test('readiness follows the caches, while liveness holds', async () => {
+test('readiness follows the caches by monotonic time, while liveness holds', async () => {
   const clock = new FakeClock();
   const { manager, proxy, run } = await setUp({ clock, probes: LOOPBACK, metrics: LOOPBACK });
   manager.controller(Secret).reconcile(() => {});
@@ -168,6 +146,7 @@ test('readiness follows the caches, while liveness holds', async () => {
   await clock.advance(29_000);
   expect((await probe('/readyz')).status).toBe(200);
   await clock.advance(1000);
+  clock.setWallTime(0);
   expect(await probe('/readyz')).toEqual({ status: 503, text: 'the cache of secrets is stale\n' });
   expect((await probe('/metrics')).text).toContain('kinform_cache_stale_seconds{resource="secrets"} 30\n');
   fault.remove();

@@ -50,7 +50,7 @@ export function changesNothing(apply: Apply, live: KubeObject): boolean {
 
 /**
  * A digest of the apply and of all that its manager owns of `live`. If the server answered this apply with one object,
- * the same apply changes nothing in any other with the same digest.
+ * and dropped no field, the same apply changes nothing in any other with the same digest.
  */
 export function fingerprint(apply: Apply, live: KubeObject): string {
   const owned = ownedBy(apply, live);
@@ -58,6 +58,13 @@ export function fingerprint(apply: Apply, live: KubeObject): string {
   const sorted = (_: string, value: unknown): unknown =>
     isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
   return createHash('sha256').update(JSON.stringify(parts, sorted)).digest('base64');
+}
+
+/** An apply that drops the last key of a map leaves null there, which only the next apply makes an empty map again. */
+export function droppedFields(apply: Apply, before: KubeObject | undefined, after: KubeObject): boolean {
+  const lacksSome = (old: FieldTree, now: FieldTree | undefined): boolean =>
+    Object.entries(old).some(([step, below]) => !now?.[step] || lacksSome(below, now[step]));
+  return before !== undefined && lacksSome(ownedBy(apply, before) ?? NOTHING, ownedBy(apply, after));
 }
 
 function ownedBy({ resource, fieldManager, subresource }: Apply, live: KubeObject): FieldTree | undefined {

@@ -11,7 +11,7 @@ import { hasCause } from '../../client/retry-policy.ts';
 import { withoutStringData } from '../../client/string-data.ts';
 import { NotOwnedError } from '../errors.ts';
 import type { ContextApplyOptions } from '../types.ts';
-import { type Apply, changesNothing, fingerprint } from './apply-diff.ts';
+import { type Apply, changesNothing, droppedFields, fingerprint } from './apply-diff.ts';
 import { draftOf } from './draft.ts';
 import { type Existing, findCached, readExisting } from './existing.ts';
 import { controllerOf, type Owner } from './ownership.ts';
@@ -50,7 +50,7 @@ export async function apply(
   if (!owner) {
     // With no ownership to check, a read that fails costs only the chance to skip.
     const existing = skippable ? await existingFor(run, request).catch(() => undefined) : undefined;
-    return skipped(run, request, existing) ?? send(run, request, { uid: request.selfUid });
+    return skipped(run, request, existing) ?? send(run, request, existing?.object, { uid: request.selfUid });
   }
   const outcome = await retryOnConflict((attempt) => applyChild(run, request, owner, attempt > 0), run);
   if (outcome instanceof ConflictError) throw outcome;
@@ -73,7 +73,7 @@ async function applyChild(
   if (object) checkOwned(run, request, owner, object);
   try {
     const seen = object?.metadata.resourceVersion ?? CREATE_ONLY;
-    return skipped(run, request, existing) ?? (await send(run, request, { resourceVersion: seen }));
+    return skipped(run, request, existing) ?? (await send(run, request, object, { resourceVersion: seen }));
   } catch (error) {
     const callersFault =
       resourceVersion || (uid && uid !== object?.metadata.uid) || hasCause(error, 'FieldManagerConflict');
@@ -146,7 +146,12 @@ function skipped(run: Run, request: Request, existing: Existing | undefined): Ku
 }
 
 /** The caller's own preconditions go before ours. */
-async function send(run: Run, request: Request, ours: { uid?: string; resourceVersion?: string }): Promise<KubeObject> {
+async function send(
+  run: Run,
+  request: Request,
+  before: KubeObject | undefined,
+  ours: { uid?: string; resourceVersion?: string },
+): Promise<KubeObject> {
   const { resource, wanted: draft, options, skippable } = request;
   const { uid, resourceVersion } = draft.metadata;
   const metadata = {
@@ -157,6 +162,8 @@ async function send(run: Run, request: Request, ours: { uid?: string; resourceVe
   const stored = await run.writer.write('apply', request, options, (fenced) =>
     run.kube.apply(resource, { ...draft, metadata }, fenced),
   );
-  if (skippable && !changesNothing(request, stored)) run.fingerprints.used.add(fingerprint(request, stored));
+  if (skippable && !changesNothing(request, stored) && !droppedFields(request, before, stored)) {
+    run.fingerprints.used.add(fingerprint(request, stored));
+  }
   return stored;
 }

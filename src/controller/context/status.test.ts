@@ -63,3 +63,17 @@ test('a condition without a reason or a known status is refused', () => {
   expect(() => patchFor({ conditions: [{ type: 'Ready', status: true }] })).toThrow(UsageError);
   expect(() => patchFor({ conditions: [{ type: 'Ready', status: 'yes', reason: 'Up' }] })).toThrow(UsageError);
 });
+
+test('with replace, each given map loses the keys that it leaves out, at any depth, and other fields stay', () => {
+  const stored = { other: 1, members: { a: { x: 1, y: 2 }, b: {} } };
+  const patch = (fields) => statusPatch(stored, { fields, conditions: [], replaces: true }, {}, 0);
+  expect(patch({ members: { a: { x: 1 } } })).toEqual({ members: { a: { x: 1, y: null }, b: null } });
+  expect(patch({ members: stored.members })).toBeUndefined();
+});
+
+test('a long message is cut between characters, and is then no change', () => {
+  const conditions = [{ type: 'Ready', status: true, reason: 'Up', message: `a${'😀'.repeat(40_000)}` }];
+  const patch = patchFor({ conditions });
+  expect(patch.conditions[0].message).toBe(`a${'😀'.repeat(32_767)}`);
+  expect(statusPatch(patch, { fields: {}, conditions, generation: 2 }, {}, 0)).toBeUndefined();
+});
