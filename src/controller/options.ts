@@ -34,6 +34,7 @@ export interface ControllerOptions<T extends KubeObject> extends TriggerOptions<
   readonly fieldManager?: string | undefined;
 }
 
+/** The options of `Controller.finalizer`. */
 export interface FinalizerOptions {
   /**
    * What to do when an object leaves the controller's selector or filter with the finalizer still on it. `report`, the

@@ -54,6 +54,7 @@ export type StatusChange<T> = ('status' extends keyof T
   ? Patch<Omit<NonNullable<T['status' & keyof T]>, 'conditions'>>
   : object) & { readonly conditions?: readonly ConditionInput[] | undefined };
 
+/** The options of `ctx.setStatus`. */
 export interface StatusOptions {
   /** Each field that is given takes the place of the stored one whole, so the keys that a map leaves out are removed. */
   readonly replace?: boolean | undefined;

@@ -49,15 +49,14 @@ export class Manager {
   #phase: 'new' | 'starting' | 'running' | 'stopping' = 'new';
   #leading = false;
 
-  constructor(client: Kube, options: ManagerOptions = {}) {
-    const kube = client.logger === silentLogger ? client.withLogger(stderrLogger(client.clock)) : client;
+  constructor(kube: Kube, options: ManagerOptions = {}) {
+    this.#kube = kube.logger === silentLogger ? kube.withLogger(stderrLogger(kube.clock)) : kube;
     const { namespaces, resyncMs, leaderElection, onError } = checkManagerOptions(options);
-    this.#kube = kube;
     this.#options = options;
-    this.#report = reporter(kube.logger, onError);
-    this.#elector = leaderElection && new LeaderElector(kube, leaderElection);
-    this.cache = new InformerFactory(kube, { namespaces, resyncMs, onError: (error) => this.#report(error, {}) });
-    this.#restMapper = new RestMapper(kube, () => this.#caches().map(({ resource }) => resource));
+    this.#report = reporter(this.#kube.logger, onError);
+    this.#elector = leaderElection && new LeaderElector(this.#kube, leaderElection);
+    this.cache = new InformerFactory(this.#kube, { namespaces, resyncMs, onError: (error) => this.#report(error, {}) });
+    this.#restMapper = new RestMapper(this.#kube, () => this.#caches().map(({ resource }) => resource));
   }
 
   /** What `/readyz` says: started, not stopping, and no cache unsynced or too stale. A standby is ready too. */

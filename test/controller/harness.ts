@@ -114,3 +114,13 @@ export function gate() {
   const opened = new Promise((resolve) => (open = resolve));
   return Object.assign(opened, { open });
 }
+
+const labels = { app: 'x' };
+
+/** The spec of a Deployment or a StatefulSet with one container and no pods. */
+export const workload = (container, more) => ({
+  replicas: 0,
+  selector: { matchLabels: labels },
+  template: { metadata: { labels }, spec: { containers: [{ name: 'app', image: 'a', ...container }] } },
+  ...more,
+});

@@ -1,19 +1,11 @@
 // An apply that would change nothing is not sent, and that never leaves drift.
-import fc from 'fast-check';
 import { ConfigMap, Deployment, NetworkPolicy, Role, Secret, Service, StatefulSet } from 'kinform';
 import { expect, test } from 'vitest';
 import { freshNamespace } from '../support/plane.ts';
-import { admin, customKind, isWatchOf, onDemand, plane, setUp } from './harness.ts';
+import { admin, customKind, onDemand, setUp, workload } from './harness.ts';
 
 const [Widget, Gadget] = await Promise.all([customKind(), customKind()]);
 const labels = { app: 'x' };
-const workload = (container, more) => ({
-  replicas: 0,
-  selector: { matchLabels: labels },
-  template: { metadata: { labels }, spec: { containers: [{ name: 'app', image: 'a', ...container }] } },
-  ...more,
-});
-
 const CHILDREN = [
   [ConfigMap, { metadata: { labels: {}, finalizers: [] }, data: { a: '', constructor: '<&>' } }],
   [Secret, { stringData: { a: 'é' }, data: { b: btoa('b') } }],
@@ -163,138 +155,4 @@ test('a key that stringData leaves out goes, through the context and through the
     await write({ stringData: { a: '1', b: '2' } });
     expect((await write({ stringData: { a: '1' } })).data).toEqual({ a: btoa('1') });
   }
-});
-
-const some = (record) => fc.record(record, { requiredKeys: [] });
-const map = fc.dictionary(fc.constantFrom('a', 'b'), fc.constantFrom('', '1'), { noNullPrototype: true });
-const keyed = (key, keys, rest) =>
-  fc
-    .uniqueArray(fc.tuple(fc.constantFrom(...keys), some(rest)), { selector: ([id]) => id, maxLength: 3 })
-    .map((items) => items.map(([id, item]) => ({ [key]: id, ...item })));
-const FIELDS = {
-  labels: map,
-  finalizers: fc.shuffledSubarray(['example.com/a', 'example.com/b']),
-  env: keyed('name', ['A', 'B', 'C'], { value: fc.constantFrom('', '1') }),
-  ports: keyed('containerPort', [80, 81], { protocol: fc.constantFrom('TCP', 'UDP') }),
-  args: fc.array(fc.constantFrom('x', 'y'), { maxLength: 2 }),
-  stdin: fc.boolean(),
-  resources: some({ limits: some({ cpu: fc.constantFrom('2', '2000m', '2e0', '1') }) }),
-  nodeSelector: map,
-  automountServiceAccountToken: fc.constantFrom(true, false, null),
-  strategy: fc.constantFrom({}, { type: 'RollingUpdate' }),
-};
-const oneField = fc.oneof(
-  ...Object.entries(FIELDS).map(([name, value]) => fc.record({ [name]: fc.option(value, { nil: undefined }) })),
-);
-const action = fc.oneof(
-  { weight: 5, arbitrary: fc.record({ want: oneField }) },
-  { weight: 4, arbitrary: fc.record({ edit: oneField, how: fc.constantFrom('apply', 'strategic') }) },
-  { weight: 1, arbitrary: fc.constant({ restart: true }) },
-);
-
-/** The same fields in a built-in kind and in a custom one. */
-function objectsOf({ labels: own, finalizers, nodeSelector, automountServiceAccountToken, strategy, ...container }) {
-  const { template, ...rest } = workload(container, { paused: true, strategy });
-  const spec = {
-    ...rest,
-    template: { ...template, spec: { ...template.spec, nodeSelector, automountServiceAccountToken } },
-  };
-  const metadata = { labels: own, finalizers };
-  return JSON.parse(
-    JSON.stringify([
-      { metadata, spec },
-      { metadata, spec: { ...container, nodeSelector } },
-    ]),
-  );
-}
-
-test('under edits by others, dropped fields, lists and restarts, skipping ends as always sending does', async () => {
-  const kinds = [Deployment, Gadget];
-  const direct = await plane.connect({ rateLimit: { qps: Infinity, burst: 1 } });
-  let [applies, sent] = [0, 0];
-  const property = fc.asyncProperty(
-    some(FIELDS),
-    fc.array(action, { minLength: 15, maxLength: 15 }),
-    async (first, actions) => {
-      const namespace = await withWidget();
-      let wanted = first;
-      let process = null;
-      const restart = async () => {
-        await process?.stop();
-        sent += process?.writes().filter(({ status }) => status < 300).length ?? 0;
-        const setup = await setUp({ namespace });
-        setup.proxy.inject({
-          match: (request) =>
-            kinds.some(({ plural }) => isWatchOf(plural)(request) && !request.path.includes(Widget.group)),
-          lagMs: 15,
-        });
-        const controller = setup.manager.controller(Widget).owns(Deployment).owns(Gadget);
-        controller.reconcile(async (_, ctx) => {
-          applies += kinds.length;
-          const bodies = objectsOf(wanted).map((body) => ({
-            ...body,
-            metadata: { ...body.metadata, name: 'skipping' },
-          }));
-          await Promise.all(kinds.map((kind, at) => ctx.apply(kind, bodies[at])));
-        });
-        process = { ...setup, controller, stop: await setup.start() };
-      };
-      const both = (write) => Promise.all(kinds.map(write));
-      const stateOf = (name) =>
-        both(async (kind) => {
-          const { metadata, spec } = await direct.get(kind, { namespace, name });
-          return { labels: metadata.labels, finalizers: metadata.finalizers, spec };
-        });
-      const settle = async () => {
-        const bodies = objectsOf(wanted).map((body) => ({
-          ...body,
-          metadata: { ...body.metadata, namespace, name: 'sending' },
-        }));
-        await both((kind, at) => direct.apply(kind, bodies[at], { force: true }));
-        process.controller.trigger(`${namespace}/w`);
-        await expect.poll(() => stateOf('skipping'), { timeout: 20_000 }).toEqual(await stateOf('sending'));
-        // Ownership decides what later applies remove, so the run must have ended before the next step.
-        const ended = process.logged('debug').length;
-        process.controller.trigger(`${namespace}/w`);
-        await expect
-          .poll(() =>
-            process
-              .logged('debug')
-              .slice(ended)
-              .filter(({ outcome }) => outcome === 'success'),
-          )
-          .not.toEqual([]);
-      };
-      await restart();
-      await settle();
-      for (const { want, edit, how, restart: restarts } of actions) {
-        if (restarts) await restart();
-        wanted = { ...wanted, ...want };
-        for (const name of edit ? ['skipping', 'sending'] : []) {
-          await both((kind, at) => {
-            const body = objectsOf(edit)[at];
-            if (how === 'strategic')
-              return direct.patch(kind, { namespace, name }, body, {
-                fieldManager: 'editor',
-                type: at ? 'merge' : how,
-              });
-            return direct.apply(
-              kind,
-              { ...body, metadata: { ...body.metadata, namespace, name } },
-              { fieldManager: 'applier', force: true },
-            );
-          });
-        }
-        await settle();
-      }
-      await restart();
-      await process.stop();
-    },
-  );
-  await fc.assert(property, {
-    seed: Number(process.env.SEED ?? 1),
-    numRuns: Number(process.env.RUNS ?? 6),
-    endOnFailure: true,
-  });
-  expect(sent).toBeLessThan(applies / 3);
 });
