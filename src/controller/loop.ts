@@ -4,7 +4,7 @@ import type { WriteTracker } from '../cache/write-tracker.ts';
 import type { Kube } from '../client/client.ts';
 import { abortable, type Fence, Scope } from '../core/abort.ts';
 import { TimeoutError, toError } from '../core/errors.ts';
-import { yieldIfBusy } from '../core/event-loop.ts';
+import { nextSlot } from '../core/event-loop.ts';
 import { withFields } from '../core/logger.ts';
 import { Recorder } from '../events/recorder.ts';
 import type { AddOptions, QueueObserver } from '../queue/options.ts';
@@ -111,10 +111,10 @@ export class Loop {
     const { pause } = this.#setup;
     for (let key = await this.queue.take({ signal }); key !== undefined; key = await this.queue.take({ signal })) {
       // Without this, busy runs would keep the event loop from turning, and the Lease from being renewed.
-      await yieldIfBusy();
+      await nextSlot();
       for (let paused = pause(); paused && !signal.aborted; paused = pause()) {
         await abortable(paused, signal).catch(() => {});
-        await yieldIfBusy();
+        await nextSlot();
       }
       if (signal.aborted) return;
       const blockers = this.#blockersOf(key);

@@ -7,18 +7,22 @@ const waiting: (() => void)[] = [];
 let turnEnds: number | undefined;
 
 /**
- * Returns undefined while this turn of the event loop has time left. Otherwise it returns a promise, and such promises
- * resolve in order, one at a time, in later turns. Await it just before work that may block.
+ * Resolves when the event loop has time for more work. Callers are let in one at a time, in order, and what each does
+ * before it next waits for a timer or a socket is counted before the next is let in.
  */
-export function yieldIfBusy(): Promise<void> | undefined {
-  if (hasTime() && waiting.length === 0) return undefined;
+export function nextSlot(): Promise<void> {
   setImmediate(admitNext);
   return new Promise((resolve) => waiting.push(resolve));
 }
 
+/** `nextSlot`, or undefined while this turn of the event loop has time left and nobody waits. */
+export function yieldIfBusy(): Promise<void> | undefined {
+  return hasTime() && waiting.length === 0 ? undefined : nextSlot();
+}
+
 /** Resolves once every worker that is waiting for a turn now has had it. */
 export function waitersServed(): Promise<void> | undefined {
-  return waiting.length > 0 ? yieldIfBusy() : undefined;
+  return waiting.length > 0 ? nextSlot() : undefined;
 }
 
 /** Node settles promises between two immediates, so the work of one waiter is counted before the next is let in. */

@@ -26,7 +26,8 @@ test('reconciles that block 250 ms each, at concurrency 16, do not cost the defa
   const timer = setInterval(() => turns++, 1);
   onTestFinished(() => clearInterval(timer));
   const turnsSeen = new Set();
-  manager.controller(Widget, { concurrency: 16 }).reconcile(() => {
+  manager.controller(Widget, { concurrency: 16 }).reconcile(async () => {
+    await null;
     turnsSeen.add(turns);
     block(250);
     if (++runs === 64) stop.abort();
