@@ -55,9 +55,13 @@ export class MergedView {
   unconfirmed(namespace?: string, name?: string): Unconfirmed[] {
     const sources = namespace === undefined ? [...this.#shown.values()] : [this.sourceOf(namespace)];
     const overlaps = (part: string | undefined, read: string | undefined): boolean => !(part && read) || part === read;
-    return sources
-      .flatMap((source) => [...(source?.unconfirmed ?? [])])
-      .filter((part) => overlaps(part.namespace, namespace) && overlaps(part.name, name));
+    const touched: Unconfirmed[] = [];
+    for (const source of sources) {
+      for (const part of source?.unconfirmed ?? []) {
+        if (overlaps(part.name, name) && overlaps(part.namespace, namespace)) touched.push(part);
+      }
+    }
+    return touched;
   }
 
   sourceOf(namespace: string | undefined): Source | undefined {

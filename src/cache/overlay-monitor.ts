@@ -4,11 +4,11 @@ import { type Clock, every } from '../core/clock.ts';
 import type { Store } from './store.ts';
 
 const PERIOD_MS = 5000;
-/** A watch that calls itself synced, owes an event and brings nothing for this many periods is not to be believed. */
+/** A synced watch that has yet to bring a write's event, and brings nothing for this many periods, is relisted. */
 const SILENT_PERIODS = 2;
 /**
  * A write that brings the watch no event is remembered for this many periods, in case an older event is on its way.
- * A watch that still owes an event by then is not to be believed either, however busy it is.
+ * A watch that has still not brought a write's event by then is relisted, however busy it is.
  */
 const KEPT_PERIODS = 12;
 

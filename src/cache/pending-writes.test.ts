@@ -104,3 +104,38 @@ test('a full read replaces the writes before it, as after an etcd restore, and n
   await store.stage().commit('5');
   expect(store.list().map(({ metadata }) => metadata.name)).toEqual(['b']);
 });
+
+test('subscribers hear that a written object has gone, though the watch never brought it', async () => {
+  const { store, relist } = await world();
+  const events = [];
+  store.observers = [...store.observers, { enqueue: (batch) => events.push(...batch), flush() {} }];
+  store.written({ name: 'a' }, '2', version('2'));
+  await relist();
+  expect(events.map(({ type }) => type)).toEqual(['ADDED', 'DELETED']);
+});
+
+test('a deleted object stays hidden while the watch shows it leave the selector and come back', async () => {
+  const { store } = await world();
+  store.apply({ type: 'ADDED', object: version('2') });
+  store.written({ name: 'a' }, '3', undefined);
+  store.written({ name: 'a' }, '4', version('4'));
+  store.deleted({ name: 'a' }, ['u']);
+  for (const [type, at] of [
+    ['DELETED', '3'],
+    ['ADDED', '4'],
+    ['DELETED', '5'],
+  ]) {
+    store.apply({ type, object: version(at) });
+    expect(store.list()).toEqual([]);
+  }
+  expect(store.pending.isEmpty).toBe(true);
+});
+
+test('a full read that lacks an object ends the wait for a deletion made during it', async () => {
+  const { store } = await world();
+  store.apply({ type: 'ADDED', object: version('2') });
+  store.beginRead();
+  store.deleted({ name: 'a' }, ['u']);
+  await store.stage().commit('3');
+  expect(store.pending.isEmpty).toBe(true);
+});

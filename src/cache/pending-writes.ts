@@ -59,14 +59,15 @@ export class PendingWrites<T extends KubeObject> {
   /** Drops from `entry` what the watch has shown: all up to `version`, and the deletion of `deletedUid`. */
   advance(entry: PendingWrite<T>, version: string, deletedUid?: string): void {
     const reached = (wanted: string | undefined): boolean => compareVersions(version, wanted ?? '') >= 0;
-    // An absence is known as of a version that may belong to another resource, and that this watch will never see.
+    // The version of an absence comes from a list, and may be later than any event of this watch. A deletion ends the wait.
     const emptied = deletedUid !== undefined && !entry.object;
     const isShown = ({ version: wanted, uids }: Waiter): boolean =>
       uids ? uids.includes(deletedUid as string) : emptied || reached(wanted);
     for (const waiter of entry.waiters) if (isShown(waiter)) waiter.resolve();
     entry.waiters = entry.waiters.filter((waiter) => !isShown(waiter));
-    entry.deleted = entry.deleted.filter((uid) => uid !== deletedUid);
     if (reached(entry.version)) Object.assign(entry, { version: undefined, object: undefined });
+    // An object that only left the selector also comes as a deletion. A later pending state of it shows that it did.
+    entry.deleted = entry.deleted.filter((uid) => uid !== deletedUid || uid === entry.object?.metadata.uid);
     if (entry.version === undefined && entry.deleted.length === 0) this.drop(entry);
   }
 

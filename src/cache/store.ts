@@ -43,7 +43,7 @@ export class Store<T extends KubeObject> {
   observers: readonly StoreObserver<T>[] = [];
   readonly #transform: Transform | undefined;
   readonly #keptMetadata: ReadonlySet<string>;
-  /** The last pending write that the full read under way is sure to include. */
+  /** The full read under way began after every pending write whose `sequence` is at most this. */
   #readCovers = 0;
 
   /** `keptMetadata` names the fields that are put back if the transform changes them. */
@@ -77,8 +77,8 @@ export class Store<T extends KubeObject> {
     const { metadata } = received;
     this.resourceVersion = metadata.resourceVersion;
     const entry = this.pending.isEmpty ? undefined : this.pending.get(metadata);
-    const shown = entry && this.get(entry);
-    const object = this.held(received);
+    const visible = entry && this.get(entry);
+    const object = this.transformed(received);
     let events: StoreEvent<T>[];
     if (type === 'DELETED' || !object) {
       if (type === 'DELETED') this.lastDeleted = received;
@@ -89,7 +89,7 @@ export class Store<T extends KubeObject> {
     }
     if (!entry) return events.length > 0 ? this.#publish(events) : undefined;
     this.pending.advance(entry, metadata.resourceVersion, type === 'DELETED' ? metadata.uid : undefined);
-    return this.#publish(events, changesBetween(shown, this.get(entry)));
+    return this.#publish(events, changesBetween(visible, this.get(entry)));
   }
 
   /**
@@ -103,7 +103,7 @@ export class Store<T extends KubeObject> {
       const hadObject = Boolean(watched ?? entry.object) || entry.waiters.length > 0;
       // Answers can arrive out of order, and an older one must not replace a newer.
       if (!(compareVersions(version, entry.version ?? '') <= 0)) {
-        Object.assign(entry, { version, object: received && this.held(received) });
+        Object.assign(entry, { version, object: received && this.transformed(received) });
       }
       return received || hadObject ? { version } : undefined;
     });
@@ -135,7 +135,7 @@ export class Store<T extends KubeObject> {
     const staged = new Table<T>();
     return {
       apply: ({ type, object: received }) => {
-        const object = type === 'DELETED' ? undefined : this.held(received);
+        const object = type === 'DELETED' ? undefined : this.transformed(received);
         if (!object) return void staged.delete(received.metadata);
         // Keeping the old object saves holding two copies. Versions alone prove nothing after an etcd restore.
         const old = this.table.get(object.metadata);
@@ -162,19 +162,45 @@ export class Store<T extends KubeObject> {
     const unaffected = this.pending.isEmpty
       ? events
       : events.filter(({ object }) => !this.pending.get(object.metadata));
+    const missed = this.#missedBy(
+      staged,
+      (entry) => isCovered(entry) || compareVersions(resourceVersion, entry.version ?? '') >= 0,
+    );
     const settled = this.#settle(isCovered, () => {
+      for (const entry of this.pending.list()) {
+        const uid = this.table.get(entry)?.metadata.uid;
+        if (uid !== staged.get(entry)?.metadata.uid) this.pending.advance(entry, resourceVersion, uid);
+      }
       this.table = staged;
       this.resourceVersion = resourceVersion;
       this.lastDeleted = undefined;
     });
-    return this.#publish(events, settled.length > 0 ? unaffected.concat(settled) : unaffected);
+    const isDeletion = ({ type }: StoreEvent<T>): boolean => type === 'DELETED';
+    const all =
+      missed.length > 0
+        ? [...events.filter(isDeletion), ...missed, ...events.filter((event) => !isDeletion(event))]
+        : events;
+    return this.#publish(all, settled.length > 0 ? unaffected.concat(settled) : unaffected);
+  }
+
+  /**
+   * An addition and a deletion for each written object that reads have seen, that the watch never brought, and that
+   * `staged` lacks. Without them, nobody would hear that it has gone.
+   */
+  #missedBy(staged: Table<T>, isOver: (entry: PendingWrite<T>) => boolean): StoreEvent<T>[] {
+    return this.pending.list().flatMap((entry) => {
+      const [object, old, listed] = [this.get(entry), this.table.get(entry), staged.get(entry)];
+      const uids = [old?.metadata.uid, listed?.metadata.uid];
+      if (!(object && isOver(entry)) || uids.includes(object.metadata.uid) || (old && uids[0] === uids[1])) return [];
+      return [...changesBetween(undefined, object), ...changesBetween(object, undefined)];
+    });
   }
 
   /** Makes `change`, drops the pending writes that are over, and returns how reads of their names have changed. */
   #settle(isOver: (entry: PendingWrite<T>) => boolean, change?: () => void): StoreEvent<T>[] {
-    const shown = this.pending.list().map((entry) => [entry, this.get(entry)] as const);
+    const visible = this.pending.list().map((entry) => [entry, this.get(entry)] as const);
     change?.();
-    return shown.flatMap(([entry, before]) => {
+    return visible.flatMap(([entry, before]) => {
       if (isOver(entry)) this.pending.drop(entry);
       else this.pending.advance(entry, this.resourceVersion ?? '');
       return changesBetween(before, this.get(entry));
@@ -205,7 +231,7 @@ export class Store<T extends KubeObject> {
   }
 
   /** What the transform makes of an object. If it fails, the object is left out rather than kept in an old version. */
-  held(received: KubeObject): T | undefined {
+  transformed(received: KubeObject): T | undefined {
     if (!this.#transform) return received as T;
     try {
       return transformed(this.#transform, received, this.#keptMetadata) as T;

@@ -1,4 +1,5 @@
-// Read your own writes: tells every cache of a resource what came of a write to it.
+// A write's way back: from its answer into every cache of its resource, and on until the watches have brought its event.
+
 import { keyOf, type ObjectName } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import { qualifiedName, type Resource, sameResource } from '../api/resource.ts';
@@ -10,6 +11,7 @@ import { systemClock } from '../core/clock.ts';
 import { toError } from '../core/errors.ts';
 import { inParallel } from '../core/parallel.ts';
 import { matchesSelector } from '../labels/index.ts';
+import type { Author } from './author.ts';
 import { catchUp } from './catch-up.ts';
 import type { Unconfirmed } from './read-check.ts';
 import type { Source, SourceGroup } from './sources.ts';
@@ -19,10 +21,31 @@ const LOOKUP_BACKOFF = { baseMs: 100, maxMs: 4000 };
 const CATCHING_UP = 32;
 const SLOW_MS = 500;
 
+export interface WriteTarget {
+  readonly resource: Resource;
+  readonly target: ObjectName;
+}
+
+export type WriteOutcome =
+  | { readonly type: 'stored'; readonly object: KubeObject }
+  /** No object had the name at some moment of the request. `uid` is that of the one that the write removed, if any. */
+  | { readonly type: 'gone'; readonly uid: string | undefined }
+  /** Only a read can tell what the server holds now. A subresource's answer still gives the version that it made. */
+  | { readonly type: 'unknown'; readonly metadata?: KubeObject['metadata'] }
+  | { readonly type: 'unchanged' };
+
+/** A write that has yet to be answered. */
+export interface OpenWrite extends WriteTarget {
+  readonly author: Author;
+  readonly statusOnly: boolean;
+  /** For a deletion, the UIDs that the caches held before it. They are surely gone if it finds the name vacant. */
+  readonly earlierUids: readonly string[];
+}
+
 /** How a write makes its way into the caches. No promise here rejects. */
-export interface TrackedWrite {
+interface TrackedWrite {
   /** Resolves once each cache that must ask the server about the write has tried to. Undefined if none must. */
-  readonly asked?: Promise<unknown> | undefined;
+  readonly lookups?: Promise<unknown> | undefined;
   /** The caches that do not show the write yet. */
   readonly unconfirmed: readonly Unconfirmed[];
   /** Resolves once every watch that will bring the write's event has done so. */
@@ -32,6 +55,8 @@ export interface TrackedWrite {
 export class WriteTracker {
   readonly #kube: Kube;
   readonly #groups: () => Iterable<SourceGroup>;
+  /** By source and namespace, the last lookup in the line of those that are trying again. */
+  readonly #retrying = new WeakMap<Source, Map<string, Promise<unknown>>>();
   #sequence = 0;
   #open = 0;
 
@@ -49,14 +74,41 @@ export class WriteTracker {
     return this.#sources(resource, { namespace }).length > 0;
   }
 
-  /** The UIDs that the caches now hold under a name. */
-  uidsOf(resource: Resource, name: ObjectName): string[] {
-    const held = this.#sources(resource, name).flatMap(({ store }) => [store.get(name), store.table.get(name)]);
-    return held.flatMap((object) => object?.metadata.uid ?? []);
+  /** Call it before a write is sent, and call `end` with the result. */
+  begin(author: Author, { resource, target }: WriteTarget, how: { deletes: boolean; statusOnly: boolean }): OpenWrite {
+    const sources = how.deletes ? this.#sources(resource, target) : [];
+    const held = sources.flatMap(({ store }) => [store.get(target), store.table.get(target)]);
+    author.sending();
+    const earlierUids = held.flatMap((object) => object?.metadata.uid ?? []);
+    return { author, resource, target, statusOnly: how.statusOnly, earlierUids };
   }
 
-  /** The server has shown that it stores this whole object. */
-  stored(resource: Resource, object: KubeObject): TrackedWrite {
+  /** Shows the caches what came of a write. If some must ask the server, the result resolves once they have tried. */
+  end(write: OpenWrite, outcome: WriteOutcome): Promise<unknown> | undefined {
+    const { author, statusOnly } = write;
+    const tracked = this.#track(write, outcome);
+    for (const part of tracked?.unconfirmed ?? []) author.block(part);
+    const { uid, resourceVersion } = identityOf(outcome);
+    author.answered(uid ? { uid, resourceVersion, statusOnly } : undefined, tracked?.watched);
+    return tracked?.lookups;
+  }
+
+  /** Shows the caches a whole object that was just read from the server. It returns as `end` does. */
+  observed(resource: Resource, object: KubeObject): Promise<unknown> | undefined {
+    return this.#stored(resource, object).lookups;
+  }
+
+  #track({ resource, target, earlierUids }: OpenWrite, outcome: WriteOutcome): TrackedWrite | undefined {
+    if (outcome.type === 'stored') return this.#stored(resource, outcome.object);
+    if (outcome.type === 'unchanged' || !target.name) return undefined;
+    const sources = this.#sources(resource, target);
+    if (outcome.type === 'unknown') return combined(sources.map((source) => this.#lookUp(source, target)));
+    const uids = outcome.uid ? [...earlierUids, outcome.uid] : earlierUids;
+    if (uids.length === 0) return undefined;
+    return { unconfirmed: [], watched: Promise.all(sources.map((source) => source.deleted(target, uids))) };
+  }
+
+  #stored(resource: Resource, object: KubeObject): TrackedWrite {
     const { metadata } = object;
     return combined(
       this.#sources(resource, metadata).map((source) => {
@@ -72,20 +124,11 @@ export class WriteTracker {
     );
   }
 
-  /** The server has shown that the objects with these UIDs are gone. */
-  deleted(resource: Resource, name: ObjectName, uids: readonly string[]): TrackedWrite {
-    const sources = uids.length > 0 ? this.#sources(resource, name) : [];
-    return { unconfirmed: [], watched: Promise.all(sources.map((source) => source.deleted(name, uids))) };
-  }
-
-  /** The object may have changed, and only the server knows how. */
-  unknown(resource: Resource, name: ObjectName): TrackedWrite {
-    return combined(this.#sources(resource, name).map((source) => this.#lookUp(source, name)));
-  }
-
   /** Marks every cache as unconfirmed until it is as new as this call, and resolves once all are. It never rejects. */
   catchUp(): Promise<unknown> {
     const sources = [...new Set(this.#groups())].flatMap((group) => group.sources);
+    // A key needs every watch of its namespace, so those go together.
+    sources.sort((a, b) => (a.selection.namespace ?? '').localeCompare(b.selection.namespace ?? ''));
     const starts: (() => Promise<void>)[] = [];
     const confirmations = sources.map((source) => {
       const turn = new Promise<void>((resolve) => {
@@ -111,23 +154,36 @@ export class WriteTracker {
     return [...groups].flatMap((group) => group.sourcesOf(namespace));
   }
 
-  /** Asks the server for one object until it answers. */
+  /**
+   * Asks the server for one object until it answers. The lookups of a namespace that have failed once try again one at a
+   * time, so that a namespace in trouble does not use up the client's rate limit.
+   */
   #lookUp(source: Source, name: ObjectName): TrackedWrite {
+    const { namespace = '' } = name;
+    const retrying = this.#retrying.get(source) ?? new Map<string, Promise<unknown>>();
+    this.#retrying.set(source, retrying);
     let failure: string | undefined;
-    const first = source.lookUp(name);
-    const found = (async () => {
-      for (let failures = 0, attempt = first; ; attempt = source.lookUp(name)) {
-        try {
-          return await attempt;
-        } catch (error) {
-          failure = toError(error).message;
-          await sleep(systemClock, jitter(backoffMs(failures++, LOOKUP_BACKOFF)), source.stopped);
-        }
+    const attempt = (): ReturnType<Source['lookUp']> =>
+      source.lookUp(name).catch((error) => {
+        failure = toError(error).message;
+        throw error;
+      });
+    const persist = async (): ReturnType<Source['lookUp']> => {
+      for (let failures = 0; ; failures++) {
+        const found = await attempt().catch(() => undefined);
+        if (found) return found;
+        await sleep(systemClock, jitter(backoffMs(failures, LOOKUP_BACKOFF)), source.stopped);
       }
-    })();
+    };
+    const first = attempt();
+    const found = first.catch(() => {
+      const turn = Promise.resolve(retrying.get(namespace)).then(persist);
+      retrying.set(namespace, turn);
+      return turn.finally(() => retrying.get(namespace) === turn && retrying.delete(namespace));
+    });
     const part = this.#mark(source, name, found, () => `has not shown the write to ${keyOf(name)}${because(failure)}`);
     return {
-      asked: first.then(() => part.confirmed).catch(() => {}),
+      lookups: first.then(() => part.confirmed).catch(() => {}),
       unconfirmed: [part],
       watched: found.then(({ watched }) => watched).catch(() => {}),
     };
@@ -157,11 +213,18 @@ export class WriteTracker {
   }
 }
 
+/** What tells the write's watch event from others, as far as the answer says. */
+function identityOf(outcome: WriteOutcome): { readonly uid?: string | undefined; readonly resourceVersion?: string } {
+  if (outcome.type === 'stored') return outcome.object.metadata;
+  if (outcome.type === 'unknown') return outcome.metadata ?? {};
+  return outcome.type === 'gone' ? outcome : {};
+}
+
 function combined(writes: readonly TrackedWrite[]): TrackedWrite {
   if (writes.length === 1) return writes[0] as TrackedWrite;
-  const asked = writes.flatMap((write) => write.asked ?? []);
+  const lookups = writes.flatMap((write) => write.lookups ?? []);
   return {
-    asked: asked.length > 0 ? Promise.all(asked) : undefined,
+    lookups: lookups.length > 0 ? Promise.all(lookups) : undefined,
     unconfirmed: writes.flatMap(({ unconfirmed }) => unconfirmed),
     watched: Promise.all(writes.map(({ watched }) => watched)),
   };

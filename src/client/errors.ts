@@ -1,4 +1,4 @@
-import { KinformError } from '../core/errors.ts';
+import { KinformError, UsageError } from '../core/errors.ts';
 
 export interface StatusCause {
   readonly reason?: string;
@@ -95,9 +95,20 @@ export function apiError(action: Action, status: Status, retryAfterMs?: number):
   return new Class(action, status, retryAfterMs);
 }
 
+/** A webhook may refuse with any code, but the server always words the refusal in one of these ways. */
+export function fromWebhook({ status }: ApiError): boolean {
+  return /admission webhook "|failed calling webhook "/.test(status.message ?? '');
+}
+
 /** Whether the server said that an object is absent. Any other 404 is about the resource, or comes from a proxy. */
 export function isMissingObject(error: unknown): boolean {
-  return error instanceof NotFoundError && Boolean(error.status.details?.name);
+  return error instanceof NotFoundError && Boolean(error.status.details?.name) && !fromWebhook(error);
+}
+
+/** Whether a write that failed in this way may have happened all the same, or may yet. */
+export function mayHaveHappened(error: unknown): boolean {
+  if (error instanceof ConnectionError) return error.sent;
+  return error instanceof ApiError ? error.code >= 500 && !fromWebhook(error) : !(error instanceof UsageError);
 }
 
 export function describe({ verb, resource, namespace, name }: Action): string {

@@ -1,5 +1,5 @@
 import { backoffMs, jitter } from '../core/backoff.ts';
-import { ApiError, ConnectionError } from './errors.ts';
+import { ApiError, ConnectionError, mayHaveHappened } from './errors.ts';
 
 const BACKOFF = { baseMs: 100, maxMs: 2000 };
 const MAX_RETRIES = 4;
@@ -19,7 +19,7 @@ export function retryDelayMs(error: unknown, read: boolean, retries: number): nu
 }
 
 function isRetryable(error: unknown, read: boolean): boolean {
-  if (error instanceof ConnectionError) return read || !error.sent;
+  if (error instanceof ConnectionError) return read || !mayHaveHappened(error);
   if (!(error instanceof ApiError)) return false;
   if (error.code === 429) return !isDenial(error);
   return read && error.code >= 500 && error.code !== 501 && !hasCause(error, 'ResourceVersionTooLarge');

@@ -1,4 +1,5 @@
 import { VolumeAttachment } from '../api/builtins.ts';
+import { denied } from '../client/access-review.ts';
 import type { Kube } from '../client/client.ts';
 import { ForbiddenError } from '../client/errors.ts';
 import { sleep } from '../core/abort.ts';
@@ -63,10 +64,8 @@ export class Attachments {
     const { clock } = this.#kube;
     const deadline = clock.monotonic() + timeoutMs;
     try {
-      const allowed = await Promise.all(
-        VERBS.map((verb) => this.#kube.can({ verb, resource: VolumeAttachment }, { signal, timeoutMs })),
-      );
-      const missing = VERBS.filter((_, at) => !allowed[at]);
+      const accesses = VERBS.map((verb) => ({ verb, resource: VolumeAttachment }));
+      const missing = (await denied(this.#kube, accesses, { signal, timeoutMs })).map(({ verb }) => verb);
       if (missing.length > 0) return await this.#refused(missing);
       // An informer that was too slow last time has gone on, and need not start over.
       this.#opened ??= open();

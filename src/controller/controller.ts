@@ -12,8 +12,10 @@ import { WorkQueue } from '../queue/work-queue.ts';
 import type { Cache } from './caches.ts';
 import { BY_CONTROLLER, controllerOf, ownerKeys } from './context/ownership.ts';
 import type { Definition } from './definition.ts';
+import { informerSource } from './informer-source.ts';
 import type { ControllerOptions, FinalizerOptions, OwnsOptions, ScopeOptions, TriggerOptions } from './options.ts';
 import type { Predicate } from './predicates.ts';
+import { strandedSource } from './stranded-search.ts';
 import type { Gone, KeyContext, ReconcileContext, Reconciler, Watchable } from './types.ts';
 
 /** @internal The manager, as a controller's declaration sees it. */
@@ -69,7 +71,9 @@ export class Controller<T extends KubeObject = KubeObject> {
       pacing,
       caches: new Set([primary]),
       children: new Set(),
-      triggers: [{ cache: primary, role: 'primary', when, keysOf: (object) => [keyOf(object)] }],
+      sources: [informerSource({ cache: primary, isPrimary: true, when, filter, keysOf: (object) => [keyOf(object)] })],
+      watched: new Set([primary]),
+      unfiltered: new Set(when ? [] : [primary]),
       finalizers: new Map(),
       unwatchedKinds: new Set(),
       unreadableKinds: new Set(),
@@ -93,17 +97,13 @@ export class Controller<T extends KubeObject = KubeObject> {
   /** Reconciles an object when a child that it controls changes. */
   owns<C extends KubeObject>(source: Watchable<C>, options: OwnsOptions<C> = {}): this {
     checkKnown('owns', options, [...SCOPE, 'when', 'verbs']);
-    const { primary, children, needs, triggers } = this.definition;
+    const { primary, children, needs, unfiltered } = this.definition;
     const cache = this.#declare(source, options);
     requireMetadata(cache, 'owns', ['ownerReferences']);
     if (!indexed.has(cache)) indexed.add(cache.addIndex(BY_CONTROLLER, (child) => controllerOf(child)?.uid));
     children.add(cache);
-    triggers.push({
-      cache,
-      role: 'owns',
-      when: anyOf(options.when),
-      keysOf: (child) => ownerKeys(primary.resource, child),
-    });
+    this.#watch(cache, options.when, (child) => ownerKeys(primary.resource, child));
+    if (options.when === undefined) unfiltered.add(cache);
     needs.push(
       { resource: cache.resource, verbs: options.verbs ?? ['create', 'patch'], namespaces: () => cache.namespaces },
       // Where the OwnerReferencesPermissionEnforcement admission plugin runs, `blockOwnerDeletion` needs this.
@@ -134,12 +134,7 @@ export class Controller<T extends KubeObject = KubeObject> {
       }
       return [refs].flat().map((ref) => this.#keyOf(ref, object.metadata.namespace));
     };
-    this.definition.triggers.push({
-      cache: this.#declare(source, options),
-      role: 'watches',
-      when: anyOf(options.when),
-      keysOf,
-    });
+    this.#watch(this.#declare(source, options), options.when, keysOf);
     return this;
   }
 
@@ -185,7 +180,9 @@ export class Controller<T extends KubeObject = KubeObject> {
     }
     if (finalizers.has(name)) throw new UsageError(`the finalizer "${name}" is already declared`);
     requireMetadata(primary, 'a finalizer', ['finalizers', 'deletionTimestamp']);
-    finalizers.set(name, { cleanup: checkFunction('finalizer', cleanup) as Reconciler<KubeObject, unknown>, onLeave });
+    checkFunction('finalizer', cleanup);
+    if (finalizers.size === 0) this.definition.sources.push(strandedSource(this.definition));
+    finalizers.set(name, { cleanup: cleanup as Reconciler<KubeObject, unknown>, onLeave });
     needs.push({ resource: primary.resource, verbs: ['get', 'patch'], namespaces: () => primary.namespaces });
     return this;
   }
@@ -210,6 +207,15 @@ export class Controller<T extends KubeObject = KubeObject> {
   /** Asks for a reconcile, for a cause outside the cluster. It does nothing while this process does not lead. */
   trigger(ref: ObjectRef, options: AddOptions = {}): void {
     this.#host.trigger(this.definition, this.#keyOf(ref, undefined), options);
+  }
+
+  #watch<W extends KubeObject>(
+    cache: Cache,
+    when: TriggerOptions<W>['when'],
+    keysOf: (object: KubeObject) => string[],
+  ): void {
+    this.definition.sources.push(informerSource({ cache, when: anyOf(when), keysOf }));
+    this.definition.watched.add(cache);
   }
 
   #keyOf(ref: ObjectRef, fallback: string | undefined): string {

@@ -3,22 +3,15 @@ import type { Access } from '../client/options.ts';
 import type { PacingOptions } from '../queue/options.ts';
 import type { Cache } from './caches.ts';
 import type { FinalizerOptions } from './options.ts';
-import type { Predicate } from './predicates.ts';
+import type { TriggerSource } from './source.ts';
 import type { Gone, KeyContext, ReconcileContext, Reconciler } from './types.ts';
-
-/** A cache whose events put keys in the queue. */
-export interface Trigger {
-  readonly cache: Cache;
-  readonly role: 'primary' | 'owns' | 'watches';
-  /** Undefined lets every update through. */
-  readonly when: Predicate | undefined;
-  readonly keysOf: (object: KubeObject) => readonly string[];
-}
 
 /** Verbs on a resource. `namespaces` is asked at start, and undefined means all. */
 export interface Need extends Pick<Access, 'resource' | 'subresource' | 'name'> {
   readonly verbs: readonly string[];
   readonly namespaces: () => readonly string[] | undefined;
+  /** Its requests carry no name, so a rule with `resourceNames` cannot allow them. */
+  readonly nameless?: boolean;
   /** Only some reconcilers use it, so its lack does not stop the start. */
   readonly optional?: boolean;
 }
@@ -42,12 +35,16 @@ export interface Definition {
   readonly caches: Set<Cache>;
   /** The caches given to `owns`, which are indexed by their objects' controllers. */
   readonly children: Set<Cache>;
-  readonly triggers: Trigger[];
+  readonly sources: TriggerSource[];
+  /** The caches whose events can run a key. */
+  readonly watched: Set<Cache>;
+  /** The primary and owned caches that have no `when`, so that every change to an object runs its key. */
+  readonly unfiltered: Set<Cache>;
   readonly needs: Need[];
   readonly finalizers: Map<string, Finalizer>;
   /** The resources that were written as children without being watched, each of which has had its warning. */
   readonly unwatchedKinds: Set<string>;
-  /** The resources whose `get` has been refused, so that it is not tried for each apply. */
+  /** The resources, each with a namespace, whose `get` has been refused, so that it is not tried for each apply. */
   readonly unreadableKinds: Set<string>;
   reconcile?: Reconciler<KubeObject, ReconcileContext>;
   onGone?: Reconciler<Gone<KubeObject>, KeyContext>;

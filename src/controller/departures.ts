@@ -12,7 +12,7 @@ export function canLeave({ query: { labelSelector, fieldSelector } }: Cache): bo
 /** What a controller still owes to objects that are no longer its own. */
 export class Departures {
   /** By key, the last states that `onGone` has yet to hear, oldest first. */
-  readonly unheard = new Map<string, KubeObject[]>();
+  readonly pendingGone = new Map<string, KubeObject[]>();
   /** The keys whose object may live on outside the controller's scope, with one of its finalizers. */
   readonly stranded = new Set<string>();
   readonly #definition: Definition;
@@ -47,7 +47,7 @@ export class Departures {
 
   #depart(last: KubeObject, mayLiveOn: boolean): void {
     const key = keyOf(last);
-    if (this.#definition.onGone && !this.unheard.get(key)?.push(last)) this.unheard.set(key, [last]);
+    if (this.#definition.onGone && !this.pendingGone.get(key)?.push(last)) this.pendingGone.set(key, [last]);
     if (mayLiveOn && this.#definition.finalizers.size > 0) this.stranded.add(key);
   }
 }

@@ -26,14 +26,14 @@ export async function dispatch(run: Run, departures: Departures): Promise<Reconc
     }
     object = current(run);
   }
-  if (definition.onGone && !departures.unheard.has(key)) {
+  if (definition.onGone && !departures.pendingGone.has(key)) {
     // A pending write can show a departure, or a successor, before the watch has brought its event.
     const name = nameOf(key);
     const watched = ifOurs(run, definition.primary.sourceOf(name.namespace)?.store.table.get(name));
-    if (watched && watched.metadata.uid !== object?.metadata.uid) departures.unheard.set(key, [watched]);
+    if (watched && watched.metadata.uid !== object?.metadata.uid) departures.pendingGone.set(key, [watched]);
     else if (!object && covers(definition.primary, name.namespace)) return callOnGone(run, undefined);
   }
-  if (departures.unheard.has(key)) {
+  if (departures.pendingGone.has(key)) {
     const result = await announceDepartures(run, departures);
     if (result.requeueAfterMs !== undefined) return result;
     object = current(run);
@@ -68,8 +68,8 @@ async function callOnGone(run: Run, last: KubeObject | undefined): Promise<Recon
 }
 
 /** Calls `onGone` for each departed object, and keeps it queued until the hook succeeds. */
-async function announceDepartures(run: Run, { unheard }: Departures): Promise<ReconcileResult> {
-  const waiting = unheard.get(run.key) ?? [];
+async function announceDepartures(run: Run, { pendingGone }: Departures): Promise<ReconcileResult> {
+  const waiting = pendingGone.get(run.key) ?? [];
   for (let [last] = waiting; last; [last] = waiting) {
     const result = await callOnGone(run, last).catch((error): ReconcileResult => {
       if (!(error instanceof TerminalError)) throw error;
@@ -80,7 +80,7 @@ async function announceDepartures(run: Run, { unheard }: Departures): Promise<Re
     run.signal.throwIfAborted();
     waiting.shift();
   }
-  unheard.delete(run.key);
+  pendingGone.delete(run.key);
   return {};
 }
 
@@ -105,11 +105,11 @@ async function releaseStranded(run: Run): Promise<ReconcileResult> {
     const message =
       `${primary.resource.kind} ${key} is outside the scope of the controller "${definition.name}" but has its ` +
       `finalizer ${kept.join(', ')}, so its deletion cannot finish; bring it back or remove the finalizer`;
-    run.event(live, { type: 'Warning', reason: 'FinalizerStranded', message });
+    run.event({ type: 'Warning', reason: 'FinalizerStranded', message }, live);
     run.report(new KinformError(`${message}, or declare it with { onLeave: 'cleanup' }`));
   }
   if (cleaned.length === 0) return {};
-  const object = source.store.held(source.reader.shaped(live));
+  const object = source.store.transformed(source.reader.shaped(live));
   if (!object)
     throw new KinformError(`cannot clean up ${primary.resource.kind} ${key}: the informer's transform failed`);
   return finalize(run, object, cleaned);

@@ -12,5 +12,5 @@ export class HotLoopError extends KinformError {}
 /** An apply met an object of the same name that the reconciled object does not control. */
 export class NotOwnedError extends KinformError {}
 
-/** The reconciled object is gone or going, which ends the reconcile and is no failure. */
+/** The reconciled object is gone or going. It ends the reconcile and is no failure, so a `catch` should throw it on. */
 export class ObsoleteError extends KinformError {}

@@ -1,11 +1,8 @@
-import type { Unconfirmed } from '../cache/read-check.ts';
+import type { Blocker } from '../cache/author.ts';
 import type { Clock } from '../core/clock.ts';
 import { StaleCacheError } from './errors.ts';
 
 const MAX_REPORT_GAP_MS = 600_000;
-
-/** Something that a key must wait for. */
-export type Blocker = Pick<Unconfirmed, 'confirmed' | 'describe'>;
 
 export interface HeldKeysSetup {
   readonly clock: Clock;

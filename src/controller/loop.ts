@@ -1,4 +1,5 @@
 import { nameOf } from '../api/key.ts';
+import type { Author, Blocker } from '../cache/author.ts';
 import { type ReadCheck, withReadCheck } from '../cache/read-check.ts';
 import type { WriteTracker } from '../cache/write-tracker.ts';
 import type { Kube } from '../client/client.ts';
@@ -18,11 +19,11 @@ import type { Definition } from './definition.ts';
 import { Departures } from './departures.ts';
 import { dispatch } from './dispatch.ts';
 import { HotLoopError, ObsoleteError, StaleCacheError, TerminalError } from './errors.ts';
-import { type Blocker, HeldKeys } from './held-keys.ts';
+import { HeldKeys } from './held-keys.ts';
 import type { ErrorSource } from './options.ts';
-import { HOT_STREAK, type Outcome, Scheduler } from './scheduler.ts';
-import { searchStranded } from './stranded-search.ts';
-import { subscribe } from './triggers.ts';
+import { Scheduler } from './scheduler.ts';
+import type { TriggerSink } from './source.ts';
+import { HOT_STREAK, type Outcome } from './transition.ts';
 
 /** The longest that a key is held for a run that has timed out and has not returned. */
 const ABANDON_AFTER_MS = 5000;
@@ -57,8 +58,6 @@ export class Loop {
   readonly #recorder: Recorder;
   readonly #departures: Departures;
   readonly #held: HeldKeys;
-  /** By key, the writes that its last run left unfinished. */
-  readonly #unfinished = new Map<string, ReadonlySet<Blocker>>();
   /** By key; see `Run.fingerprints`. */
   readonly #fingerprints = new Map<string, ReadonlySet<string>>();
 
@@ -88,20 +87,19 @@ export class Loop {
 
   /** Takes keys until `signal` aborts, and resolves once the runs in progress have ended. */
   async run(signal: AbortSignal): Promise<void> {
-    const definition = this.#definition;
+    const { name: controller, sources, concurrency } = this.#definition;
     const { kube, report } = this.#setup;
-    const source = { controller: definition.name };
-    const departures = this.#departures;
-    const note = this.#scheduler.note.bind(this.#scheduler);
-    const sink = { note, departures, report: (error: Error) => report(error, source) };
-    const unsubscribers = definition.triggers.map((trigger) => subscribe(definition, trigger, sink));
-    const found = (key: string): void =>
-      note(key, { priority: 'low', reason: { type: 'initial', kind: definition.primary.resource.kind, key } });
-    await Promise.all([
-      searchStranded(definition, { kube, logger: withFields(kube.logger, source), departures, found }, signal),
-      ...Array.from({ length: definition.concurrency }, () => this.#worker(signal)),
-    ]);
-    for (const unsubscribe of unsubscribers) unsubscribe();
+    const sink: TriggerSink = {
+      controller,
+      kube,
+      logger: withFields(kube.logger, { controller }),
+      departures: this.#departures,
+      note: (key, cause, object) => this.#scheduler.note(key, cause, object),
+      report: (error) => report(error, { controller }),
+    };
+    const stops = sources.map((source) => source.start(sink));
+    await Promise.all(Array.from({ length: concurrency }, () => this.#worker(signal)));
+    for (const stop of stops) stop();
     this.#held.clear();
     this.queue.shutdown();
     await this.#recorder.flush();
@@ -128,7 +126,7 @@ export class Loop {
 
   /** What a key waits for before it starts. For any other unconfirmed part of a cache, it waits only if it reads it. */
   #blockersOf(key: string): Blocker[] {
-    const own = [...(this.#unfinished.get(key) ?? [])];
+    const own = this.#scheduler.blockersOf(key);
     if (this.#setup.tracker.newestUnconfirmed === undefined) return own;
     const { namespace } = nameOf(key);
     const parts = this.#setup.caches().flatMap((cache) => [...(cache.sourceOf(namespace)?.unconfirmed ?? [])]);
@@ -140,19 +138,21 @@ export class Loop {
     const { timeoutMs } = this.#definition;
     const startedAt = kube.clock.monotonic();
     const scope = new Scope(fence.signal);
-    const patience = new Scope(fence.signal);
+    // This one aborts when the loop stops waiting for a run that ignores its own signal.
+    const abandon = new Scope(fence.signal);
     scope.deadline(kube.clock, timeoutMs, () => {
       const error = new TimeoutError(`the reconcile took more than ${timeoutMs} ms`);
       observer?.timedOut();
-      patience.deadline(kube.clock, Math.min(timeoutMs, ABANDON_AFTER_MS), () => error);
+      abandon.deadline(kube.clock, Math.min(timeoutMs, ABANDON_AFTER_MS), () => error);
       return error;
     });
     const run = this.#runOf(key, scope.signal);
-    let horizon = tracker.newestUnconfirmed;
+    // Only the parts that were unconfirmed before the run began can put it off.
+    let lastEarlier = tracker.newestUnconfirmed;
     let blockers: readonly Blocker[] | undefined;
     // A read that may miss an earlier write ends the run, even if the reconciler catches the error.
     const check: ReadCheck = (touched) => {
-      const earlier = touched.filter(({ sequence }) => sequence <= (horizon ?? 0));
+      const earlier = touched.filter(({ sequence }) => sequence <= (lastEarlier ?? 0));
       if (!earlier[0]) return;
       if (!scope.signal.aborted) blockers = earlier;
       scope.abort(new StaleCacheError(`the run is put off: ${earlier[0].describe()}`));
@@ -161,7 +161,7 @@ export class Loop {
     const start = (): ReturnType<typeof dispatch> => dispatch(run, this.#departures);
     let outcome: Outcome;
     try {
-      const result = await abortable(horizon === undefined ? start() : withReadCheck(check, start), patience.signal);
+      const result = await abortable(lastEarlier === undefined ? start() : withReadCheck(check, start), abandon.signal);
       scope.signal.throwIfAborted();
       outcome = { type: 'success', ...result };
     } catch (thrown) {
@@ -169,28 +169,24 @@ export class Loop {
         ? { type: 'held', reasons: run.reasons }
         : this.#failed(run, scope.signal.aborted ? scope.signal.reason : thrown);
     }
-    horizon = undefined;
+    lastEarlier = undefined;
     scope.dispose();
-    patience.dispose();
+    abandon.dispose();
     if (blockers) this.#held.hold(key, blockers);
     else this.#held.release(key);
     this.#end(run, outcome, kube.clock.monotonic() - startedAt);
   }
 
   #end({ key, reasons, writer, calls, fingerprints, logger }: Run, outcome: Outcome, durationMs: number): void {
-    const { unfinished, writes } = writer;
-    if (unfinished.size > 0) {
-      this.#unfinished.set(key, unfinished);
-      void Promise.all([...unfinished].map(({ confirmed }) => confirmed)).then(() => {
-        if (this.#unfinished.get(key) === unfinished) this.#unfinished.delete(key);
-      });
-    }
     if (fingerprints.used.size > 0) this.#fingerprints.set(key, fingerprints.used);
     const name = nameOf(key);
     if (!this.#definition.primary.sourceOf(name.namespace)?.store.get(name)) this.#fingerprints.delete(key);
     calls.end();
     const requeueAfterMs = outcome.type === 'success' ? outcome.requeueAfterMs : undefined;
-    logger.debug({ reasons, writes, outcome: outcome.type, requeueAfterMs, durationMs }, 'a reconcile ended');
+    logger.debug(
+      { reasons, writes: writer.writes, outcome: outcome.type, requeueAfterMs, durationMs: Math.round(durationMs) },
+      'a reconcile ended',
+    );
     if (outcome.type !== 'held') this.#setup.observer?.reconciled(outcome, durationMs);
     this.#scheduler.end(key, outcome);
   }
@@ -213,7 +209,7 @@ export class Loop {
     };
     const logger = withFields(kube.logger, source);
     const report = (error: Error): void => this.#setup.report(error, source);
-    const writing = (): ReturnType<Scheduler['writing']> => this.#scheduler.writing(key);
+    const author = (): Author => this.#scheduler.authorOf(key);
     return {
       kube,
       restMapper,
@@ -225,11 +221,17 @@ export class Loop {
       report,
       reasons: this.#scheduler.begin(key),
       failures: this.queue.failures(key),
-      writer: new Writer({ tracker, signal, guard, writing, fieldManager: definition.fieldManager }),
+      writer: new Writer({ tracker, signal, guard, author, fieldManager: definition.fieldManager }),
       // The signal's reason is reported once, as the run's own failure.
-      calls: new Calls(signal, (error) => error === signal.reason || this.#failed({ logger, report }, error)),
+      calls: new Calls(signal, author, (error) => error === signal.reason || this.#failed({ logger, report }, error)),
       fingerprints: { earlier: this.#fingerprints.get(key), used: new Set() },
-      event: (object, event) => this.#recorder.record({ resource: definition.primary.resource, object }, event),
+      event: (event, reconciled) => {
+        const { apiVersion, kind } = definition.primary.resource;
+        this.#recorder.record(
+          event.about ?? (reconciled && { apiVersion, kind, metadata: reconciled.metadata }),
+          event,
+        );
+      },
     };
   }
 

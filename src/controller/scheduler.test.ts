@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { WorkQueue } from '../queue/work-queue.ts';
 import { FakeClock } from '../testing/fake-clock.ts';
-import { HOT_STREAK, Scheduler } from './scheduler.ts';
+import { Scheduler } from './scheduler.ts';
+import { HOT_STREAK } from './transition.ts';
 
 const SUCCESS = { type: 'success' };
 
@@ -11,19 +12,19 @@ function setUp() {
   const hot = [];
   const scheduler = new Scheduler(queue, (key) => hot.push(key));
   const event = (version, specChanged = false) =>
-    scheduler.note('k', {
-      reason: { type: 'updated' },
-      object: { metadata: { uid: 'u', resourceVersion: String(version) } },
-      specChanged,
-      isPrimary: true,
-    });
+    scheduler.note(
+      'k',
+      { reason: { type: 'updated' }, uid: 'u', specChanged, isPrimary: true },
+      { metadata: { uid: 'u', resourceVersion: String(version) } },
+    );
   /** Starts a write. Its `answer` returns the function by which the cache shows it. */
   const write = (version, statusOnly = true) => {
-    const ended = scheduler.writing('k');
+    const author = scheduler.authorOf('k');
+    author.sending();
     return () => {
       let show = () => {};
       const shown = new Promise((resolve) => (show = resolve));
-      ended({ uid: 'u', resourceVersion: String(version), statusOnly, shown });
+      author.answered({ uid: 'u', resourceVersion: String(version), statusOnly }, shown);
       return () => show() ?? clock.advance(0);
     };
   };
@@ -150,4 +151,13 @@ test('the echo of a first sync waits behind fresh changes, and that of a fresh c
     await begin();
     scheduler.end('k', SUCCESS);
   }
+});
+
+test('a change that comes between the take and the start of a run causes no second run', async () => {
+  const { queue, scheduler, event } = setUp();
+  const key = await queue.take();
+  event(1);
+  scheduler.begin(key);
+  scheduler.end(key, SUCCESS);
+  expect(queue.size).toBe(0);
 });

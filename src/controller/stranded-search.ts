@@ -1,31 +1,33 @@
 // An object that left a controller's selector while no process led is in no cache, so each term looks for such objects.
+
 import { keyOf } from '../api/key.ts';
 import { qualifiedName } from '../api/resource.ts';
-import type { Kube } from '../client/client.ts';
 import { identityTerms } from '../client/field-selector.ts';
 import { PAGE_SIZE } from '../client/reader.ts';
-import type { Logger } from '../core/logger.ts';
 import { WorkQueue } from '../queue/work-queue.ts';
 import type { Definition } from './definition.ts';
-import { canLeave, type Departures } from './departures.ts';
+import { canLeave } from './departures.ts';
+import type { TriggerSink, TriggerSource } from './source.ts';
 
 /** The queue's key for a search of all namespaces. */
 const EVERYWHERE = '';
 const SHAPE = { metadataOnly: true, select: ['metadata.finalizers', 'metadata.deletionTimestamp'] };
 const MAX_NAMED = 5;
 
-export interface SearchSetup {
-  readonly kube: Kube;
-  readonly logger: Logger;
-  readonly departures: Departures;
-  readonly found: (key: string) => void;
+/** Searches each watched namespace once, those added later too. */
+export function strandedSource(definition: Definition): TriggerSource {
+  return {
+    start(sink: TriggerSink): () => void {
+      const stop = new AbortController();
+      if (canLeave(definition.primary)) void searchAll(definition, sink, stop.signal);
+      return () => stop.abort();
+    },
+  };
 }
 
-/** Searches each watched namespace once, those added later too, and resolves once `signal` has aborted. */
-export async function searchStranded(definition: Definition, setup: SearchSetup, signal: AbortSignal): Promise<void> {
-  const { primary, finalizers } = definition;
-  if (finalizers.size === 0 || !canLeave(primary)) return;
-  const queue = new WorkQueue({ clock: setup.kube.clock, backoff: { baseMs: 1000, maxMs: 300_000 } });
+async function searchAll(definition: Definition, sink: TriggerSink, signal: AbortSignal): Promise<void> {
+  const { primary } = definition;
+  const queue = new WorkQueue({ clock: sink.kube.clock, backoff: { baseMs: 1000, maxMs: 300_000 } });
   let searched: readonly string[] = [];
   const addNew = (): void => {
     const namespaces = primary.namespaces ?? [EVERYWHERE];
@@ -36,11 +38,11 @@ export async function searchStranded(definition: Definition, setup: SearchSetup,
   };
   const unlisten = primary.onFreshness(addNew);
   addNew();
-  await queue.process((namespace) => search(definition, setup, namespace || undefined, signal), {
+  await queue.process((namespace) => search(definition, sink, namespace || undefined, signal), {
     concurrency: 4,
     signal,
     onError: (err, namespace) => {
-      if (!signal.aborted) setup.logger.warn({ err, namespace }, 'cannot look for objects that have left the selector');
+      if (!signal.aborted) sink.logger.warn({ err, namespace }, 'cannot look for objects that have left the selector');
     },
   });
   unlisten();
@@ -49,7 +51,7 @@ export async function searchStranded(definition: Definition, setup: SearchSetup,
 
 async function search(
   { primary, finalizers }: Definition,
-  { kube, logger, departures, found }: SearchSetup,
+  { kube, logger, departures, note }: TriggerSink,
   namespace: string | undefined,
   signal: AbortSignal,
 ): Promise<void> {
@@ -64,8 +66,9 @@ async function search(
       const { metadata } = object;
       const cached = primary.sourceOf(metadata.namespace)?.store.get(metadata);
       if (cached || !metadata.finalizers?.some((name) => finalizers.has(name))) continue;
-      if (departures.seenOutside(object)) found(keyOf(object));
-      else idle.push(keyOf(object));
+      const key = keyOf(object);
+      if (!departures.seenOutside(object)) idle.push(key);
+      else note(key, { priority: 'low', reason: { type: 'initial', kind: primary.resource.kind, key } });
     }
     next = page.continue;
   } while (next);

@@ -122,6 +122,8 @@ export interface KeyContext {
    * Its dependents are deleted in the background, unless `propagationPolicy` says otherwise.
    */
   delete(resource: Resource, ref: ObjectRef, options?: DeleteOptions): Promise<void>;
+  /** Records a Kubernetes Event on the object in `about`, in the background. */
+  event(event: EventInput & { readonly about: KubeObject }): void;
 }
 
 /** The context of a run whose object exists. */

@@ -1,5 +1,8 @@
 // One budget for the whole process, so that any number of busy workers together still let timers and sockets be served.
 
+// By import, so that a test's fake timers cannot swallow the callback that ends a turn.
+import { setImmediate } from 'node:timers';
+
 /** How long workers may keep the event loop before it must turn. */
 const TURN_MS = 10;
 
@@ -20,7 +23,7 @@ export function yieldIfBusy(): Promise<void> | undefined {
   return hasTime() && waiting.length === 0 ? undefined : nextSlot();
 }
 
-/** Resolves once every worker that is waiting for a turn now has had it. */
+/** Resolves once every worker that is waiting for a turn now has had it. A fake clock needs that before it moves. */
 export function waitersServed(): Promise<void> | undefined {
   return waiting.length > 0 ? nextSlot() : undefined;
 }

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { Event } from '../api/builtins.ts';
-import type { KubeObject } from '../api/object.ts';
-import type { Resource } from '../api/resource.ts';
+import { hostname } from 'node:os';
+import { Event, EventsV1Event } from '../api/builtins.ts';
+import type { Draft, KubeObject } from '../api/object.ts';
 import { timestamp } from '../api/time.ts';
 import type { Kube } from '../client/client.ts';
-import { NotFoundError } from '../client/errors.ts';
+import { ForbiddenError, NotFoundError } from '../client/errors.ts';
 import type { Fence } from '../core/abort.ts';
 import { toError, UsageError } from '../core/errors.ts';
 import { truncate } from '../core/text.ts';
@@ -21,15 +21,12 @@ export interface EventInput {
   /** One CamelCase word. */
   readonly reason: string;
   readonly message: string;
+  /** The object that it is about, with its `apiVersion` and `kind`. Default: the reconciled one. */
+  readonly about?: KubeObject | undefined;
 }
 
-/** The object that an Event is about. */
-interface Subject {
-  readonly resource: Resource;
-  readonly object: KubeObject;
-}
-
-interface Waiting extends Subject {
+interface Waiting {
+  readonly about: KubeObject;
   readonly type: string;
   readonly reason: string;
 }
@@ -43,6 +40,8 @@ export class Recorder {
   readonly #correlator: Correlator;
   readonly #waiting = new Map<Series, Waiting>();
   #sending: Promise<void> | undefined;
+  /** The user may create Events in the group events.k8s.io, and not in the core group. */
+  #usesEventsGroup = false;
   #failing = false;
 
   constructor(kube: Kube, component: string, fence: Fence, report: (error: Error) => void) {
@@ -53,14 +52,21 @@ export class Recorder {
     this.#correlator = new Correlator(kube.clock);
   }
 
-  record(subject: Subject, { type = 'Normal', reason, message }: EventInput): void {
+  record(about: KubeObject | undefined, { type = 'Normal', reason, message }: EventInput): void {
     if (!(['Normal', 'Warning'].includes(type) && reason && typeof message === 'string')) {
       throw new UsageError('an event is { reason, message }, with a type of "Normal" or "Warning" if any');
     }
-    const about = subject.object.metadata.uid;
-    const series = this.#correlator.observe({ about, type, reason, message: truncate(message, MAX_MESSAGE_LENGTH) });
+    if (!(about?.apiVersion && about.kind && about.metadata?.uid)) {
+      throw new UsageError("an event's `about` must be a stored object with its apiVersion and kind");
+    }
+    const series = this.#correlator.observe({
+      about: about.metadata.uid,
+      type,
+      reason,
+      message: truncate(message, MAX_MESSAGE_LENGTH),
+    });
     if (!series || this.#waiting.size >= MAX_WAITING) return;
-    this.#waiting.set(series, { ...subject, type, reason });
+    this.#waiting.set(series, { about, type, reason });
     this.#sending ??= this.#sendAll();
   }
 
@@ -87,32 +93,72 @@ export class Recorder {
     this.#sending = undefined;
   }
 
-  async #send(series: Series, { resource, object, type, reason }: Waiting): Promise<void> {
-    const { namespace, name, uid, resourceVersion } = object.metadata;
-    const home = namespace ?? 'default';
+  /** Both groups store the same Events, and a Role may name either. */
+  async #send(series: Series, waiting: Waiting): Promise<void> {
+    if (this.#usesEventsGroup) return this.#sendToEventsGroup(series, waiting);
+    try {
+      await this.#sendToCoreGroup(series, waiting);
+    } catch (error) {
+      if (!(error instanceof ForbiddenError) || series.name) throw error;
+      await this.#sendToEventsGroup(series, waiting).catch(() => Promise.reject(error));
+      this.#usesEventsGroup = true;
+    }
+  }
+
+  async #sendToCoreGroup(series: Series, waiting: Waiting): Promise<void> {
+    const { regarding, ...common } = eventOf(waiting);
     const latest = { message: series.message, count: series.count, lastTimestamp: timestamp(series.lastMs) };
     try {
-      if (series.name) return void (await this.#kube.patch(Event, `${home}/${series.name}`, latest, this.#fence));
+      const { name } = series;
+      if (name) return void (await this.#kube.patch(Event, { ...common.metadata, name }, latest, this.#fence));
     } catch (error) {
       // Events expire, by default after an hour.
       if (!(error instanceof NotFoundError)) throw error;
     }
-    const stem =
-      name
-        .toLowerCase()
-        .replace(/[^a-z0-9]+/g, '-')
-        .slice(0, 200)
-        .replace(/^-|-$/g, '') || 'event';
     const event = {
+      ...common,
       ...latest,
-      metadata: { namespace: home, name: `${stem}.${randomBytes(8).toString('hex')}` },
-      involvedObject: { apiVersion: resource.apiVersion, kind: resource.kind, namespace, name, uid, resourceVersion },
-      type,
-      reason,
+      involvedObject: regarding,
       firstTimestamp: timestamp(series.firstMs),
       source: { component: this.#component },
       reportingComponent: this.#component,
     };
     series.name = (await this.#kube.create(Event, event, this.#fence)).metadata.name;
   }
+
+  /** A message cannot be changed there, so a repeat is a new Event. Its limit is in bytes. */
+  async #sendToEventsGroup({ message, lastMs }: Series, waiting: Waiting): Promise<void> {
+    const { read } = new TextEncoder().encodeInto(message, new Uint8Array(MAX_MESSAGE_LENGTH));
+    const event = {
+      ...eventOf(waiting),
+      action: waiting.reason,
+      note: message.slice(0, read),
+      eventTime: new Date(lastMs).toISOString().replace('Z', '000Z'),
+      reportingController: this.#component,
+      reportingInstance: hostname(),
+    };
+    await this.#kube.create(EventsV1Event, event, this.#fence);
+  }
+}
+
+/** The fields that both groups have. */
+function eventOf({
+  about,
+  type,
+  reason,
+}: Waiting): Pick<Draft<EventsV1Event>, 'metadata' | 'type' | 'reason'> & { regarding: Event['involvedObject'] } {
+  const { apiVersion, kind } = about;
+  const { namespace, name, uid, resourceVersion } = about.metadata;
+  const stem =
+    name
+      .toLowerCase()
+      .replace(/[^a-z0-9]+/g, '-')
+      .slice(0, 200)
+      .replace(/^-|-$/g, '') || 'event';
+  return {
+    metadata: { namespace: namespace ?? 'default', name: `${stem}.${randomBytes(8).toString('hex')}` },
+    regarding: { apiVersion, kind, namespace, name, uid, resourceVersion },
+    type,
+    reason,
+  };
 }

@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import type { KubeObject } from '../api/object.ts';
 import { InformerFactory } from '../cache/factory.ts';
 import type { Kube } from '../client/client.ts';
@@ -18,19 +19,19 @@ import type { Leadership } from '../election/term.ts';
 import { Endpoints, type Page } from '../server/endpoints.ts';
 import { warnOfMistakes } from './declaration-warnings.ts';
 import type { Metrics } from './metrics.ts';
-import type { ManagerOptions, RunOptions } from './options.ts';
+import type { ManagerOptions, RunOptions, TaskGroup, TaskOptions } from './options.ts';
 import { cacheNeed, leaseNeeds, preflight } from './preflight.ts';
-import { cacheProblems } from './readiness.ts';
+import { cacheProblems, failingChecks } from './readiness.ts';
 import { type Report, reporter } from './report.ts';
-import { type GroupSetup, RunnableGroup, type Task } from './runnable-group.ts';
-import { checkManagerOptions } from './settings.ts';
+import { type GroupSetup, RunnableGroup, startGroup, type Task } from './runnable-group.ts';
+import { checkManagerOptions, groupOf } from './settings.ts';
 import { stderrLogger } from './stderr-logger.ts';
 
 const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
 /** A new leader's work waits this long for every cache to catch up. After that, only the keys of a slow cache wait. */
 const CATCH_UP_GRACE_MS = 2000;
 
-/** Runs controllers: it starts probes, then caches, then the work of the leader, and stops them in reverse. */
+/** Runs controllers. It starts servers, caches, work on every replica and the leader's work, and stops them in reverse. */
 export class Manager {
   /** Makes informers that the manager starts, checks and measures. Controllers share them. */
   readonly cache: InformerFactory;
@@ -42,7 +43,8 @@ export class Manager {
   readonly #report: Report;
   readonly #restMapper: RestMapper;
   readonly #definitions: Definition[] = [];
-  readonly #tasks = { leader: [] as Task[], always: [] as Task[] };
+  readonly #tasks: Record<TaskGroup, Task[]> = { servers: [], replicas: [], leader: [] };
+  readonly #checks = new Map<string, () => boolean>();
   readonly #loops = new Map<Definition, Loop>();
   readonly #endpoints = new Endpoints();
   #metrics: Metrics | undefined;
@@ -50,8 +52,8 @@ export class Manager {
   #leading = false;
 
   constructor(kube: Kube, options: ManagerOptions = {}) {
-    this.#kube = kube.logger === silentLogger ? kube.withLogger(stderrLogger(kube.clock)) : kube;
-    const { namespaces, resyncMs, leaderElection, onError } = checkManagerOptions(options);
+    const { namespaces, resyncMs, leaderElection, onError, logger } = checkManagerOptions(options);
+    this.#kube = kube.withLogger(logger ?? (kube.logger === silentLogger ? stderrLogger(kube.clock) : kube.logger));
     this.#options = options;
     this.#report = reporter(this.#kube.logger, onError);
     this.#elector = leaderElection && new LeaderElector(this.#kube, leaderElection);
@@ -59,7 +61,7 @@ export class Manager {
     this.#restMapper = new RestMapper(this.#kube, () => this.#caches().map(({ resource }) => resource));
   }
 
-  /** What `/readyz` says: started, not stopping, and no cache unsynced or too stale. A standby is ready too. */
+  /** What `/readyz` says: started, not stopping, no cache unsynced or too stale, and no check failing. A standby is ready too. */
   get ready(): boolean {
     return this.#problems().length === 0;
   }
@@ -85,11 +87,22 @@ export class Manager {
     return controller;
   }
 
-  /** Runs `task` each time this process becomes the leader, or with `leaderOnly: false`, once the caches are synced. */
-  add(task: Task, options: { readonly leaderOnly?: boolean | undefined } = {}): this {
+  /** Runs `task` in one of the start groups: by default, each time this process becomes the leader. */
+  add(task: Task, options: TaskOptions = {}): this {
     this.#checkOpen();
-    checkKnown('a task', options, ['leaderOnly']);
-    this.#tasks[options.leaderOnly === false ? 'always' : 'leader'].push(task);
+    this.#tasks[groupOf(options)].push(task);
+    return this;
+  }
+
+  /** The manager is ready only while `check` returns true. It must not be async. `/readyz` gives its name. */
+  addReadinessCheck(name: string, check: () => boolean): this {
+    this.#checkOpen();
+    if (typeof check !== 'function' || types.isAsyncFunction(check)) {
+      throw new UsageError('a readiness check is a function that returns a boolean, and is not async');
+    }
+    if (this.#checks.has(name))
+      throw new UsageError(`there is already a readiness check named ${JSON.stringify(name)}`);
+    this.#checks.set(name, check);
     return this;
   }
 
@@ -117,35 +130,43 @@ export class Manager {
     onAbort(stop.signal, () => {
       this.#phase = 'stopping';
     });
+    const setup = { clock: this.#kube.clock, graceMs: this.#options.shutdownTimeoutMs ?? 20_000, fail };
+    let stopServers = async (): Promise<void> => {};
     try {
-      await this.#start(stop.signal);
+      await this.#listen(stop.signal);
+      stopServers = startGroup(setup, this.#tasks.servers);
+      await this.#startCaches(stop.signal);
       this.#phase = 'running';
-      void warnOfMistakes(this.#kube, this.#caches(), {
-        signal: stop.signal,
-        mayProbe: this.#options.preflight !== false,
-      });
-      const graceMs = this.#options.shutdownTimeoutMs ?? 20_000;
-      await this.#serve({ clock: this.#kube.clock, stopping: stop.signal, graceMs, fail });
+      const stopReplicaWork = startGroup(setup, this.#tasks.replicas);
+      const leaderSetup = { ...setup, stopping: stop.signal };
+      await (this.#elector ? this.#campaign(this.#elector, leaderSetup) : this.#lead(leaderSetup)).catch(fail);
+      await stopReplicaWork();
     } catch (error) {
       if (!stop.signal.aborted) fail(error);
     }
     stop.dispose();
     await this.cache.stop();
+    await stopServers();
     await this.#endpoints.close();
     this.#metrics?.stop();
     for (const name of SIGNALS) process.off(name, shutDown);
     if (failures.length > 0) throw failures[0];
   }
 
-  async #start(signal: AbortSignal): Promise<void> {
-    const { probes, metrics, syncTimeoutMs } = this.#options;
+  async #listen(signal: AbortSignal): Promise<void> {
+    const { probes, metrics } = this.#options;
     signal.throwIfAborted();
     if (probes) {
       const pages = { '/healthz': () => verdict([]), '/readyz': () => verdict(this.#problems()) };
       this.ports.probes = await this.#endpoints.serve(probes, pages);
     }
     if (metrics) await this.#measure(metrics);
-    if (this.#options.preflight !== false) {
+  }
+
+  async #startCaches(signal: AbortSignal): Promise<void> {
+    const { syncTimeoutMs } = this.#options;
+    const checksAccess = this.#options.preflight !== false;
+    if (checksAccess) {
       const lease = this.#elector ? leaseNeeds(this.#elector.settings) : [];
       const needs = [
         ...this.#caches().map(cacheNeed),
@@ -156,6 +177,7 @@ export class Manager {
     }
     await this.cache.start({ signal, timeoutMs: syncTimeoutMs });
     signal.throwIfAborted();
+    void warnOfMistakes(this.#kube, this.#caches(), { signal, mayProbe: checksAccess });
   }
 
   async #measure({ host, port, registry: given }: NonNullable<ManagerOptions['metrics']>): Promise<void> {
@@ -170,15 +192,6 @@ export class Manager {
     const { registry } = this.#metrics;
     const page = async (): Promise<Page> => ({ contentType: registry.contentType, body: await registry.metrics() });
     if (port !== undefined) this.ports.metrics = await this.#endpoints.serve({ host, port }, { '/metrics': page });
-  }
-
-  /** What runs on every replica starts before the leader's work and is stopped after it. */
-  async #serve(setup: GroupSetup): Promise<void> {
-    const led = new AbortController();
-    const always = new RunnableGroup({ ...setup, stopping: led.signal }).run(this.#tasks.always);
-    await (this.#elector ? this.#campaign(this.#elector, setup) : this.#lead(setup)).catch(setup.fail);
-    led.abort(setup.stopping.reason);
-    await always;
   }
 
   /** The elector hears of a shutdown only when no work is in progress, so the Lease is renewed through the drain. */
@@ -243,7 +256,9 @@ export class Manager {
 
   #problems(): string[] {
     if (this.#phase === 'stopping') return ['the manager is stopping'];
-    const problems = cacheProblems(this.#caches(), this.#options.maxStaleMs ?? 30_000);
+    const problems = cacheProblems(this.#caches(), this.#options.maxStaleMs ?? 30_000).concat(
+      failingChecks(this.#checks),
+    );
     return this.#phase === 'running' ? problems : ['the manager has not started', ...problems];
   }
 

@@ -1,6 +1,7 @@
 import type { Registry } from 'prom-client';
 import type { FactoryOptions } from '../cache/options.ts';
 import type { ErrorSource } from '../controller/options.ts';
+import type { Logger } from '../core/logger.ts';
 import type { LeaderElectionOptions } from '../election/options.ts';
 import type { ListenOptions } from '../server/endpoints.ts';
 
@@ -24,8 +25,24 @@ export interface ManagerOptions extends Pick<FactoryOptions, 'namespaces' | 'res
   readonly syncTimeoutMs?: number | undefined;
   /** How long a shutdown waits for work in progress. Default: 20 s. */
   readonly shutdownTimeoutMs?: number | undefined;
-  /** Hears each failure that the manager lives through. Default: the client's logger, or else stderr. */
+  /** Default: the client's, or if that has none, lines of text on stderr. */
+  readonly logger?: Logger | undefined;
+  /** Hears each failure that the manager lives through. Default: the logger. */
   readonly onError?: ((error: Error, source: ErrorSource) => unknown) | undefined;
+}
+
+/**
+ * When a task runs. `servers` start before the caches and stop after them. `replicas` run in every process once its
+ * caches have synced. `leader` runs once in each term.
+ */
+export type TaskGroup = 'servers' | 'replicas' | 'leader';
+
+/** The options of `Manager.add`. */
+export interface TaskOptions {
+  /** Default: `leader`. */
+  readonly group?: TaskGroup | undefined;
+  /** `false` is the same as the group `replicas`. */
+  readonly leaderOnly?: boolean | undefined;
 }
 
 export interface RunOptions {

@@ -1,13 +1,13 @@
 import { Lease } from '../api/builtins.ts';
+import { denied, resourceName } from '../client/access-review.ts';
 import type { Kube } from '../client/client.ts';
 import { describe } from '../client/errors.ts';
 import { selectedName } from '../client/field-selector.ts';
 import type { Cache } from '../controller/caches.ts';
 import type { Need } from '../controller/definition.ts';
 import type { ElectionSettings } from '../election/options.ts';
-import { areAllowed } from './access-review.ts';
 import { PreflightError } from './errors.ts';
-import { type Lack, manifestFor, resourceName } from './rbac-manifest.ts';
+import { type Lack, manifestFor } from './rbac-manifest.ts';
 
 const MAX_NAMED = 5;
 
@@ -21,20 +21,21 @@ export function leaseNeeds({ namespace, name }: ElectionSettings): Need[] {
   // RBAC cannot limit `create` to a name.
   return [
     { ...lease, name, verbs: ['get', 'update'] },
-    { ...lease, verbs: ['create'] },
+    { ...lease, nameless: true, verbs: ['create'] },
   ];
 }
 
 /** Asks the server about each need, and rejects with a PreflightError if one that is not optional is denied. */
 export async function preflight(kube: Kube, needs: readonly Need[], signal: AbortSignal): Promise<void> {
-  const questions = questionsFor(needs);
-  const allowed = await areAllowed(kube, questions, signal);
-  const lacks = questions.filter((_, index) => !allowed[index]);
+  const lacks = await denied(kube, questionsFor(needs), { signal });
   const required = lacks.filter(({ optional }) => !optional);
   if (required.length === 0) {
-    const denied = lacks.slice(0, MAX_NAMED).map(inWords);
+    const named = lacks.slice(0, MAX_NAMED).map(inWords);
     if (lacks.length > 0)
-      kube.logger.info({ denied, count: lacks.length }, 'some permissions that reconcilers often use are missing');
+      kube.logger.info(
+        { denied: named, count: lacks.length },
+        'some permissions that reconcilers often use are missing',
+      );
     return;
   }
   const user = await userName(kube, signal);
@@ -45,10 +46,10 @@ export async function preflight(kube: Kube, needs: readonly Need[], signal: Abor
 
 function questionsFor(needs: readonly Need[]): Lack[] {
   const questions = new Map<string, Lack>();
-  for (const { resource, subresource, name, verbs, namespaces, optional = false } of needs) {
+  for (const { resource, subresource, name, nameless, verbs, namespaces, optional = false } of needs) {
     for (const namespace of (resource.namespaced && namespaces()) || [undefined]) {
       for (const verb of verbs) {
-        const question = { verb, resource, subresource, name, namespace, optional };
+        const question = { verb, resource, subresource, name, nameless, namespace, optional };
         const id = JSON.stringify([verb, resource.group, resourceName(question), name, namespace]);
         if (!(optional && questions.has(id))) questions.set(id, question);
       }

@@ -1,17 +1,13 @@
 import { createHash } from 'node:crypto';
-import type { Access } from '../client/options.ts';
+import { type Question, resourceName } from '../client/access-review.ts';
 
-export interface Lack extends Access {
+export interface Lack extends Question {
   readonly optional: boolean;
 }
 
 const RBAC = 'rbac.authorization.k8s.io';
 /** kubectl reads YAML 1.1, where a bare `no` is not a namespace's name. */
 const YAML_1_1 = { compat: 'yaml-1.1' } as const;
-
-export function resourceName({ resource, subresource }: Access): string {
-  return subresource ? `${resource.plural}/${subresource}` : resource.plural;
-}
 
 /** A Role for each namespace, a ClusterRole for the rest, and their bindings if the user's name is known. */
 export async function manifestFor(lacks: readonly Lack[], user: string | undefined): Promise<string> {

@@ -9,3 +9,13 @@ export function cacheProblems(caches: readonly Cache[], maxStaleMs: number): str
     return fine ? [] : `the cache of ${qualifiedName(cache.resource)} is ${state}`;
   });
 }
+
+/** One line for each of the user's checks that does not return true. A throw counts as false. */
+export function failingChecks(checks: ReadonlyMap<string, () => boolean>): string[] {
+  return [...checks].flatMap(([name, check]) => {
+    try {
+      if (check() === true) return [];
+    } catch {}
+    return `the check ${JSON.stringify(name)} fails`;
+  });
+}

@@ -16,8 +16,8 @@ export interface GroupSetup {
 }
 
 /**
- * A stretch of work that ends in two steps: it is told to wind down, and after a grace it is fenced off.
- * Losing the leadership takes both steps at once.
+ * Tasks that start and stop together. To stop them, their signal is aborted, and after a grace period their writes are
+ * refused. Losing the leadership does both at once.
  */
 export class RunnableGroup {
   /** For writes: it holds through the grace. */
@@ -63,4 +63,14 @@ export class RunnableGroup {
     this.#cutOff.abort(new StoppedError('the manager has stopped'));
     for (const scope of [this.#windDown, this.#cutOff, this.#overdue]) scope.dispose();
   }
+}
+
+/** Starts tasks that need no leadership. The result tells them to stop, and resolves once they have. */
+export function startGroup(setup: Omit<GroupSetup, 'stopping'>, tasks: readonly Task[]): () => Promise<void> {
+  const stop = new AbortController();
+  const running = new RunnableGroup({ ...setup, stopping: stop.signal }).run(tasks);
+  return () => {
+    stop.abort(new StoppedError('the manager is shutting down'));
+    return running;
+  };
 }

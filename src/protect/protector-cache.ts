@@ -1,3 +1,5 @@
+import { denied } from '../client/access-review.ts';
+import { isMissingObject } from '../client/errors.ts';
 import { toError } from '../core/errors.ts';
 import {
   type Informer,
@@ -6,7 +8,6 @@ import {
   type Kube,
   keyOf,
   type Labels,
-  NotFoundError,
   type RequestOptions,
   type Selector,
   SelectorIndex,
@@ -59,12 +60,11 @@ export class ProtectorCache {
   /** Rejects if the server says that statuses may not be written. With no answer, the first write will tell. */
   async checkWritable(signal: AbortSignal | undefined): Promise<void> {
     const access = { verb: 'update', resource: PodProtector, subresource: 'status' };
-    for (const namespace of this.informer.namespaces ?? [undefined]) {
-      const options = { signal, timeoutMs: 10_000, retry: false };
-      if (await this.#core.can({ ...access, namespace }, options).catch(() => true)) continue;
-      const role = namespace ? `a Role in "${namespace}"` : 'a ClusterRole';
-      throw new KinformError(`this user may not update podprotectors/status; add the verb "update" to ${role}`);
-    }
+    const accesses = (this.informer.namespaces ?? [undefined]).map((namespace) => ({ ...access, namespace }));
+    const [lack] = await denied(this.#core, accesses, { signal, timeoutMs: 10_000, retry: false }).catch(() => []);
+    if (!lack) return;
+    const role = lack.namespace ? `a Role in "${lack.namespace}"` : 'a ClusterRole';
+    throw new KinformError(`this user may not update podprotectors/status; add the verb "update" to ${role}`);
   }
 
   /** A consistent read. */
@@ -73,7 +73,7 @@ export class ProtectorCache {
       return this.#remember(await this.#core.get(PodProtector, key, options));
     } catch (error) {
       // A 404 that names no object comes from a proxy, and must not pass for the end of a protector.
-      if (error instanceof NotFoundError && error.status.details?.name) return undefined;
+      if (isMissingObject(error)) return undefined;
       throw error;
     }
   }

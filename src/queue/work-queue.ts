@@ -196,6 +196,11 @@ export class WorkQueue<K extends NonNullable<unknown> = string> {
     this.#checkDrained();
   }
 
+  /** @internal The work on a taken key begins only now, so it also serves the adds that have become due since the take. */
+  absorb(key: K): void {
+    if (this.#waiting.get(key)?.dueAt !== undefined) this.#waiting.delete(key);
+  }
+
   /** @internal */
   readyAt(priority: Priority): number {
     return this.#lanes.sizeOf(priority);

@@ -1,9 +1,9 @@
 // What a manager says, at its start and afterwards.
-import { ConfigMap, Manager, PreflightError, resource, Secret, Service, ServiceAccount } from 'kinform';
+import { ConfigMap, Event, Manager, PreflightError, resource, Secret, Service, ServiceAccount } from 'kinform';
 import { expect, test, vi } from 'vitest';
 import { freshNamespace, uniqueName } from '../support/plane.ts';
 import { spawnTs } from '../support/process.ts';
-import { admin, customKind, onDemand, plane, setUp, userWho } from './harness.ts';
+import { admin, customKind, elected, onDemand, plane, setUp, userWho } from './harness.ts';
 
 const Widget = await customKind();
 
@@ -169,4 +169,41 @@ test('the preflight honours resourceNames', async () => {
   await attempt({ fieldSelector: 'metadata.name=tls' });
   await expect(attempt({ fieldSelector: 'metadata.name=other' })).rejects.toThrow('may not list secrets "other"');
   await expect(attempt({})).rejects.toThrow('may not list secrets in');
+});
+
+test('a rule with resourceNames does not pass for the right to create the Lease', async () => {
+  const namespace = await freshNamespace(admin);
+  const rule = {
+    apiGroups: ['coordination.k8s.io'],
+    resources: ['leases'],
+    resourceNames: ['lock'],
+    verbs: ['get', 'create', 'update'],
+  };
+  const { run } = await elected({ namespace, user: await userWho([namespace], Widget, [rule]), preflight: true });
+  await expect(run()).rejects.toThrow('may not create leases');
+});
+
+test('an Event can be about another object, and is recorded under a Role that names only events.k8s.io', async () => {
+  const namespace = await freshNamespace(admin);
+  const user = await userWho([namespace], Widget, [
+    { apiGroups: ['events.k8s.io'], resources: ['events'], verbs: ['create'] },
+  ]);
+  const { manager, make, start, all, errors, writes } = await setUp({ namespace, user });
+  const run = onDemand(manager.controller(Widget));
+  const [widget, about] = [await make(Widget, 'w'), await make(Secret, 's')];
+  await start();
+  await run(widget, (ctx) => {
+    ctx.event({ reason: 'Own', message: 'é'.repeat(2000) });
+    ctx.event({ reason: 'Other', message: 'text', about });
+    expect(() => ctx.event({ reason: 'Cut', message: '', about: { metadata: about.metadata } })).toThrow(
+      'apiVersion and kind',
+    );
+  });
+  await expect
+    .poll(() => all(Event))
+    .toMatchObject([
+      { reason: 'Other', involvedObject: { kind: 'Secret', uid: about.metadata.uid } },
+      { reason: 'Own', message: 'é'.repeat(512), involvedObject: { kind: 'Widget' } },
+    ]);
+  expect([errors, writes('/api/v1').length]).toEqual([[], 1]);
 });

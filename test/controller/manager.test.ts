@@ -211,3 +211,38 @@ test('a plain manager opens no port, loads no prom-client, survives a throw, and
   expect([code, stdout]).toEqual([0, 'recovered, servers: 0, prom-client: false\n']);
   expect(stderr).toContain(`secret ${namespace}/s: Error: once`);
 });
+
+test('the groups start in order and stop in reverse, and a readiness check holds the manager back', async () => {
+  const { manager, run } = await elected({ probes: LOOPBACK });
+  const cache = manager.cache.informer(Secret);
+  const log = [];
+  let listening = false;
+  for (const group of ['leader', 'replicas', 'servers']) {
+    const task = async ({ signal }) => {
+      log.push(`${group} starts, ${cache.freshness.state}`);
+      await once(signal, 'abort');
+      log.push(`${group} stops, ${cache.freshness.state}`);
+    };
+    manager.add(task, { group });
+  }
+  const finish = gate();
+  manager.add(() => finish.then(() => Promise.reject(new Error('enough'))));
+  manager.addReadinessCheck('webhook', () => listening || expect.unreachable());
+  expect(() => manager.addReadinessCheck('other', async () => true)).toThrow('not async');
+  expect(() => manager.add(() => {}, { group: 'server' })).toThrow('"servers"');
+  const running = run();
+  await expect.poll(() => log).toHaveLength(3);
+  expect(await page(manager.ports.probes, '/readyz')).toEqual({ status: 503, text: 'the check "webhook" fails\n' });
+  listening = true;
+  expect(manager.ready).toBe(true);
+  finish.open();
+  await expect(running).rejects.toThrow('enough');
+  expect(log).toEqual([
+    'servers starts, syncing',
+    'replicas starts, synced',
+    'leader starts, synced',
+    'leader stops, synced',
+    'replicas stops, synced',
+    'servers stops, stopped',
+  ]);
+});

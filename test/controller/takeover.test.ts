@@ -1,6 +1,6 @@
 // An apply never takes over an object that is not the reconciled object's, whatever the caches hold.
 import { ConfigMap, ConflictError, NotOwnedError, Secret } from 'kinform';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { freshNamespace } from '../support/plane.ts';
 import { admin, customKind, onDemand, setUp, userWho } from './harness.ts';
 
@@ -86,4 +86,36 @@ test("a child that others have changed is still written, and the caller's own pr
   await expect(apply('2', { uid: 'another' })).rejects.toThrow(/uid/i);
   await change(ConfigMap, 'c', { data: { n: 'theirs' } });
   await expect(apply('3', {}, { force: false })).rejects.toThrow('conflict with');
+});
+
+test('a child that others change before every attempt is still written', async () => {
+  const { manager, make, start, change, kube } = await setUp();
+  const run = onDemand(manager.controller(Widget).owns(ConfigMap));
+  const widget = await make(Widget, 'w');
+  await start();
+  const apply = (n) => run(widget, (ctx) => ctx.apply(ConfigMap, { metadata: { name: 'c' }, data: { n } }));
+  await apply('1');
+  const { prototype } = kube.constructor;
+  const send = prototype.apply;
+  const spy = vi.spyOn(prototype, 'apply').mockImplementation(async function (...args) {
+    await change(ConfigMap, 'c', { data: { busy: `${spy.mock.calls.length}` } });
+    return send.apply(this, args);
+  });
+  onTestFinished(() => spy.mockRestore());
+  expect((await apply('2')).data).toEqual({ n: '2', busy: '4' });
+});
+
+test("an apply that its failed run left behind does not overwrite the next run's", async () => {
+  const { manager, proxy, make, start, read } = await setUp();
+  const applying = [];
+  manager.controller(Widget, { backoff: { baseMs: 0, maxMs: 0 } }).reconcile((_, { apply, failures }) => {
+    applying.push(apply(ConfigMap, { metadata: { name: 'c' }, data: { n: `${failures}` } }));
+    if (failures === 0) throw new Error('once');
+  });
+  proxy.inject({ match: '/configmaps/c', delayMs: 300, times: 1 });
+  await make(Widget, 'w');
+  await start();
+  await expect.poll(() => applying).toHaveLength(2);
+  await Promise.all(applying);
+  expect((await read(ConfigMap, 'c')).data).toEqual({ n: '1' });
 });

@@ -303,3 +303,36 @@ test('onGone hears of an object that a run replaced before its successor is reco
   await done;
   expect(calls).toEqual(['run 1', 'gone 1', 'run 2']);
 });
+
+test('the lookups of a failing namespace try again one at a time', async () => {
+  const { manager, proxy, make, start } = await setUp();
+  const run = onDemand(manager.controller(Widget).owns(ConfigMap));
+  const widget = await make(Widget, 'w');
+  await start();
+  const outage = proxy.inject({ match: '/configmaps', respond: { status: 503 } });
+  const names = ['a', 'b', 'c', 'd'];
+  await run(widget, (ctx) => Promise.allSettled(names.map((name) => ctx.create(ConfigMap, { metadata: { name } }))));
+  const counts = () =>
+    names
+      .map((name) => proxy.requests.filter(({ query }) => query.fieldSelector === `metadata.name=${name}`).length)
+      .sort();
+  await expect.poll(() => counts().at(-1)).toBeGreaterThan(4);
+  expect(counts().slice(0, 3)).toEqual([1, 1, 1]);
+  outage.remove();
+  expect(await run(widget, (ctx) => ctx.list(ConfigMap))).toEqual([]);
+});
+
+test('a run that catches a lost answer and looks again finds what it wrote', async () => {
+  const { manager, proxy, make, start, silenceWatches } = await setUp();
+  const run = onDemand(manager.controller(Widget).owns(ConfigMap));
+  const widget = await make(Widget, 'w');
+  silenceWatches('configmaps');
+  await start();
+  proxy.inject({ match: ({ method }) => method === 'POST', dropResponse: true });
+  const found = await run(widget, async (ctx) => {
+    await expect(ctx.create(ConfigMap, { metadata: { generateName: 'c-' } })).rejects.toThrow('may have happened');
+    const inSameRun = ctx.owned(ConfigMap).length;
+    return [inSameRun, proxy.requests.filter(isLookup).length];
+  });
+  expect(found).toEqual([1, 1]);
+});

@@ -52,9 +52,11 @@ export function changesNothing(apply: Apply, live: KubeObject): boolean {
  * A digest of the apply and of all that its manager owns of `live`. If the server answered this apply with one object,
  * and dropped no field, the same apply changes nothing in any other with the same digest.
  */
-export function fingerprint(apply: Apply, live: KubeObject): string {
+export function fingerprint(apply: Apply, live: KubeObject): string | undefined {
   const owned = ownedBy(apply, live);
-  const parts = [live.metadata.uid, apply.fieldManager, apply.subresource, apply.wanted, owned && project(live, owned)];
+  // Without an entry, as when a webhook strips them, the digest would not see drift.
+  if (!owned) return undefined;
+  const parts = [live.metadata.uid, apply.fieldManager, apply.subresource, apply.wanted, project(live, owned)];
   const sorted = (_: string, value: unknown): unknown =>
     isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
   return createHash('sha256').update(JSON.stringify(parts, sorted)).digest('base64');

@@ -23,6 +23,9 @@ import { type Body, type Run, targetOf } from './run.ts';
  */
 const CREATE_ONLY = '1';
 
+/** A child that others write all the time would never be applied, so after this many conflicts only its UID is named. */
+const VERSIONED_ATTEMPTS = 3;
+
 interface Request extends Apply {
   readonly target: ObjectName;
   readonly wanted: Required<Body>;
@@ -52,7 +55,7 @@ export async function apply(
     const existing = skippable ? await existingFor(run, request).catch(() => undefined) : undefined;
     return skipped(run, request, existing) ?? send(run, request, existing?.object, { uid: request.selfUid });
   }
-  const outcome = await retryOnConflict((attempt) => applyChild(run, request, owner, attempt > 0), run);
+  const outcome = await retryOnConflict((attempt) => applyChild(run, request, owner, attempt), run);
   if (outcome instanceof ConflictError) throw outcome;
   return outcome;
 }
@@ -65,15 +68,20 @@ async function applyChild(
   run: Run,
   request: Request,
   owner: Owner,
-  again: boolean,
+  attempt: number,
 ): Promise<KubeObject | ConflictError> {
   const { uid, resourceVersion } = request.wanted.metadata;
-  const existing = await (again || resourceVersion ? readExisting(run, request, true) : existingFor(run, request));
+  const existing = await (attempt > 0 || resourceVersion
+    ? readExisting(run, request, true)
+    : existingFor(run, request));
   const { object } = existing;
   if (object) checkOwned(run, request, owner, object);
   try {
-    const seen = object?.metadata.resourceVersion ?? CREATE_ONLY;
-    return skipped(run, request, existing) ?? (await send(run, request, object, { resourceVersion: seen }));
+    const isBusy = object && attempt >= VERSIONED_ATTEMPTS;
+    const seen = isBusy
+      ? { uid: object.metadata.uid }
+      : { resourceVersion: object?.metadata.resourceVersion ?? CREATE_ONLY };
+    return skipped(run, request, existing) ?? (await send(run, request, object, seen));
   } catch (error) {
     const callersFault =
       resourceVersion || (uid && uid !== object?.metadata.uid) || hasCause(error, 'FieldManagerConflict');
@@ -134,8 +142,8 @@ function isUnchanged({ fingerprints: { earlier, used } }: Run, request: Request,
   if (changesNothing(request, object)) return true;
   if (!earlier && used.size === 0) return false;
   const print = fingerprint(request, object);
-  if (earlier?.has(print)) used.add(print);
-  return used.has(print);
+  if (print && earlier?.has(print)) used.add(print);
+  return print !== undefined && used.has(print);
 }
 
 /** The object, if the apply need not be sent. */
@@ -163,7 +171,8 @@ async function send(
     run.kube.apply(resource, { ...draft, metadata }, fenced),
   );
   if (skippable && !changesNothing(request, stored) && !droppedFields(request, before, stored)) {
-    run.fingerprints.used.add(fingerprint(request, stored));
+    const print = fingerprint(request, stored);
+    if (print) run.fingerprints.used.add(print);
   }
   return stored;
 }

@@ -1,5 +1,6 @@
 // A reconciler's asynchronous calls on its context. A failure gets the stack of the code that awaits it, and one
 // that nobody awaits is reported, where Node would end the process.
+import type { Author } from '../../cache/author.ts';
 import { KinformError } from '../../core/errors.ts';
 
 /** A promise that knows whether anyone has asked for its result. `await` calls `then` on a subclass. */
@@ -27,11 +28,15 @@ class Call<T> extends Promise<T> {
 
 export class Calls {
   readonly #signal: AbortSignal;
+  readonly #author: () => Author;
+  /** The calls that have not ended. No promise here rejects. */
+  readonly #open = new Set<Promise<void>>();
   readonly #report: (error: unknown) => void;
   /** Until the run ends, the reconciler may still come back to await a call. */
   #failed: { readonly call: Call<unknown>; readonly error: unknown }[] | undefined = [];
 
-  constructor(signal: AbortSignal, report: (error: unknown) => void) {
+  constructor(signal: AbortSignal, author: () => Author, report: (error: unknown) => void) {
+    this.#author = author;
     this.#signal = signal;
     this.#report = report;
   }
@@ -53,20 +58,29 @@ export class Calls {
     };
     return (...args) => {
       const call: Call<T> = new Call((resolve, reject) => {
-        traced(args).then(resolve, (error) => {
-          call.silence();
-          catchIfUnhandled(error, this.#report);
+        // V8 follows a promise to its awaiter only through `resolve` itself, with nothing wrapped around it.
+        const ended = traced(args).then(resolve, (error) => {
           reject(error);
-          if (this.#failed) this.#failed.push({ call, error });
-          else if (!call.awaited) this.#report(error);
+          this.#fail(call, error);
         });
+        this.#open.add(ended);
+        void ended.then(() => this.#open.delete(ended));
       });
       return call;
     };
   }
 
-  /** Call it when the run has ended. */
+  #fail(call: Call<unknown>, error: unknown): void {
+    call.silence();
+    catchIfUnhandled(error, this.#report);
+    if (this.#failed) this.#failed.push({ call, error });
+    else if (!call.awaited) this.#report(error);
+  }
+
+  /** Call it when the run has ended. The key then waits for the calls that are left, or they could undo the next run's. */
   end(): void {
+    const describe = (): string => 'a call that its last run made has not ended';
+    for (const confirmed of this.#open) this.#author().block({ confirmed, describe });
     for (const { call, error } of this.#failed ?? []) if (!call.awaited) this.#report(error);
     this.#failed = undefined;
   }

@@ -25,6 +25,7 @@ export function keyContext(run: Run, owner?: Owner): T.KeyContext {
     guard,
     logger,
     get: (source: Source, ref: ObjectRef) => get(run, source, ref),
+    event: (event: T.EventInput) => run.event(event, owner?.object),
     list: (source: Source, filter?: ListFilter) => list(run, source, filter),
     apply: calls.wrap(async (first: Resource | Body, second?: object, third?: T.ContextApplyOptions) =>
       first instanceof Object && 'plural' in first
@@ -59,6 +60,5 @@ export function reconcileContext(run: Run, object: KubeObject): T.ReconcileConte
     removeCondition: calls.wrap((type: string) => writer.setStatus(conditionRemoval(type))),
     addFinalizer: calls.wrap((name: string) => writer.setFinalizer(name, true)),
     removeFinalizer: calls.wrap((name: string) => writer.setFinalizer(name, false)),
-    event: (event: T.EventInput) => run.event(object, event),
   });
 }

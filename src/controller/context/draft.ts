@@ -14,13 +14,14 @@ export function draftOf(run: Run, owner: Owner | undefined, resource: Resource, 
   if (isShedding(owner.object) && run.definition.finalizers.size === 0) {
     throw new ObsoleteError(`${owner.resource.kind} ${run.key} is being deleted`);
   }
+  const draft = { ...object, metadata: ownedBy(owner, metadata) };
   warnIfUnwatched(run, resource);
-  return { ...object, metadata: ownedBy(owner, metadata) };
+  return draft;
 }
 
-function warnIfUnwatched({ definition: { triggers, unwatchedKinds }, logger }: Run, resource: Resource): void {
+function warnIfUnwatched({ definition: { watched, unwatchedKinds }, logger }: Run, resource: Resource): void {
   const name = qualifiedName(resource);
-  if (unwatchedKinds.has(name) || triggers.some(({ cache }) => sameResource(cache.resource, resource))) return;
+  if (unwatchedKinds.has(name) || [...watched].some((cache) => sameResource(cache.resource, resource))) return;
   unwatchedKinds.add(name);
   logger.warn(
     { resource: name },

@@ -1,6 +1,7 @@
 // Finds the object that an apply is aimed at: in a cache if one can say, or else on the server.
 import type { KubeObject } from '../../api/object.ts';
 import { qualifiedName, sameResource } from '../../api/resource.ts';
+import type { WriteTarget } from '../../cache/write-tracker.ts';
 import { ForbiddenError, NotFoundError } from '../../client/errors.ts';
 import type { RequestOptions } from '../../client/options.ts';
 import { withName } from '../../client/paths.ts';
@@ -8,7 +9,6 @@ import { matchesSelector } from '../../labels/index.ts';
 import { type Cache, isWhole } from '../caches.ts';
 import type { Owner } from './ownership.ts';
 import type { Run } from './run.ts';
-import type { Aim } from './writer.ts';
 
 export interface Existing {
   /** Whole, or undefined if there seems to be none. */
@@ -17,7 +17,7 @@ export interface Existing {
   readonly from: 'server' | 'cache' | 'triggering cache';
 }
 
-interface Query extends Aim {
+interface Query extends WriteTarget {
   readonly fieldManager: string;
   readonly options: RequestOptions;
   readonly owner: Owner | undefined;
@@ -27,7 +27,7 @@ interface Query extends Aim {
 /** Undefined if no cache can say. `labels` are those that the object is to have. */
 export function findCached(run: Run, query: Query, labels: Record<string, string> | undefined): Existing | undefined {
   const { resource, target, fieldManager, owner, selfUid } = query;
-  const { primary, children, triggers } = run.definition;
+  const { primary, children, unfiltered } = run.definition;
   const views = cachesOf(run, query)
     .filter((cache) => cache.unconfirmed(target.namespace, target.name).length === 0)
     .map((cache) => ({ cache, object: cache.sourceOf(target.namespace)?.store.get(target) }));
@@ -48,7 +48,7 @@ export function findCached(run: Run, query: Query, labels: Record<string, string
     ({ cache }) =>
       cache.sourceOf(target.namespace)?.health.state === 'synced' &&
       (owner ? children.has(cache) : selfUid && cache === primary) &&
-      triggers.some((trigger) => trigger.cache === cache && trigger.role !== 'watches' && !trigger.when),
+      unfiltered.has(cache),
   );
   if (triggering) return { object: triggering.object, from: 'triggering cache' };
   return usable[0] && { object: usable[0].object, from: 'cache' };
@@ -61,7 +61,7 @@ export function findCached(run: Run, query: Query, labels: Record<string, string
 export async function readExisting(run: Run, query: Query, required: boolean): Promise<Existing> {
   const { kube, definition, writer } = run;
   const { resource, target, options } = query;
-  const name = qualifiedName(resource);
+  const name = `${qualifiedName(resource)} ${target.namespace}`;
   const read = async (signal: AbortSignal): Promise<KubeObject | undefined> => {
     const request = { signal, timeoutMs: options.timeoutMs, throttle: options.throttle };
     const once = { ...request, retry: false };
@@ -90,7 +90,7 @@ export async function readExisting(run: Run, query: Query, required: boolean): P
   return { object: await writer.scoped(options.signal, read), from: 'server' };
 }
 
-function cachesOf({ definition }: Run, { resource, target }: Aim): Cache[] {
+function cachesOf({ definition }: Run, { resource, target }: WriteTarget): Cache[] {
   return [...definition.caches].filter(
     (cache) => sameResource(cache.resource, resource) && cache.sourceOf(target.namespace),
   );

@@ -1,22 +1,16 @@
 // What the server's answer to a write says about the object.
+
 import type { KubeObject } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
-import { ApiError, ConnectionError, isMissingObject, NotFoundError, type Status } from '../../client/errors.ts';
+import type { WriteOutcome } from '../../cache/write-tracker.ts';
+import { ApiError, isMissingObject, NotFoundError, type Status } from '../../client/errors.ts';
 
 export type Verb = 'apply' | 'create' | 'update' | 'patch' | 'delete';
 
 /** A deletion may be answered with a Status, or with a refusal that its caller accepts. */
 export type Answer = KubeObject | Status | ApiError;
 
-export type WriteOutcome =
-  | { readonly type: 'stored'; readonly object: KubeObject }
-  /** No object had the name at some moment of the request. `uid` is that of the one that the write removed, if any. */
-  | { readonly type: 'gone'; readonly uid: string | undefined }
-  /** Only a read can tell what the server holds now. A subresource's answer still gives the version that it made. */
-  | { readonly type: 'unknown'; readonly metadata?: KubeObject['metadata'] }
-  | { readonly type: 'unchanged' };
-
-export function outcomeOfAnswer(verb: Verb, resource: Resource, answer: Answer): WriteOutcome {
+export function outcomeOf(verb: Verb, resource: Resource, answer: Answer): WriteOutcome {
   if (isMissingObject(answer)) return { type: 'gone', uid: undefined };
   if (answer instanceof ApiError) return { type: answer instanceof NotFoundError ? 'unchanged' : 'unknown' };
   const object = answer as KubeObject;
@@ -25,13 +19,6 @@ export function outcomeOfAnswer(verb: Verb, resource: Resource, answer: Answer):
   if (object.kind !== resource.kind) return { type: 'unknown', metadata: object.metadata };
   const gone = object.metadata.deletionTimestamp ? !isHeld(resource, object) : verb === 'delete';
   return gone ? { type: 'gone', uid: object.metadata.uid } : { type: 'stored', object };
-}
-
-/** For a write that failed after its request had begun to leave. */
-export function outcomeOfFailure(error: unknown): WriteOutcome {
-  const mayHaveHappened =
-    error instanceof ConnectionError ? error.sent : !(error instanceof ApiError) || error.code >= 500;
-  return { type: mayHaveHappened ? 'unknown' : 'unchanged' };
 }
 
 /** The write that lets a terminating object go is answered with a state that was never stored. */

@@ -18,7 +18,7 @@ export interface Run extends Pick<KeyContext, 'key' | 'reasons' | 'failures' | '
   readonly calls: Calls;
   /** The fingerprints of applies that are known to change nothing: those of the key's last run, and this run's. */
   readonly fingerprints: { readonly earlier: ReadonlySet<string> | undefined; readonly used: Set<string> };
-  readonly event: (object: KubeObject, event: EventInput) => void;
+  readonly event: (event: EventInput, reconciled?: KubeObject) => void;
   readonly report: (error: Error) => void;
 }
 

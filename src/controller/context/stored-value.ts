@@ -4,11 +4,14 @@ import { isRecord } from '../../client/codec/wire.ts';
 
 /** What the server adds inside values that an apply replaces whole, so that `managedFields` does not show it. */
 const DEFAULTS: Readonly<Record<string, object>> = {
+  'batch.PodFailurePolicyOnPodConditionsPattern': { status: 'True' },
   'core.EndpointPort': { protocol: 'TCP' },
   'core.ObjectFieldSelector': { apiVersion: 'v1' },
   'core.PersistentVolumeClaim': { apiVersion: 'v1', kind: 'PersistentVolumeClaim', status: { phase: 'Pending' } },
   'core.PersistentVolumeClaimSpec': { volumeMode: 'Filesystem' },
   'core.ResourceFieldSelector': { divisor: '0' },
+  'core.ServiceAccountTokenProjection': { expirationSeconds: 3600 },
+  'discovery.EndpointPort': { name: '', protocol: 'TCP' },
   'networking.NetworkPolicyPort': { protocol: 'TCP' },
 };
 

@@ -1,129 +1,95 @@
-import { checkKnown } from '../../core/options.ts';
 import {
-  InformerFactory,
+  type KeyContext,
   KinformError,
-  LeaderElector,
   type Logger,
+  Manager,
   parseSelector,
-  type RequestOptions,
   retryOnConflict,
   UsageError,
-  WorkQueue,
 } from '../../index.ts';
-import { checkNumbers } from '../model/settings.ts';
+import { GENERATOR_FINALIZER } from '../model/names.ts';
 import { type Notify, notifier } from '../observer.ts';
 import type { GeneratorObserver, GeneratorOptions } from './options.ts';
-import { Pairs } from './pairs.ts';
+import { contentChanged, Pairs, protectorKey } from './pairs.ts';
 import { nextStep, type Pair, type Policy, type Step, warningOf } from './plan.ts';
-import { Warnings } from './warnings.ts';
 import { type AnyWorkloadKind, deployments, statefulSets } from './workloads.ts';
 import { perform, readPair } from './writes.ts';
 
-const OPTIONS = [
-  'core',
-  'namespaces',
-  'kinds',
-  'selector',
-  'protectNonZero',
-  'concurrency',
-  'backoff',
-  'leaderElection',
-  'observer',
-  'logger',
-];
-
 /** Keeps a PodProtector for each selected workload, and removes it only when the workload's end is intended. */
 export class ProtectorGenerator {
-  readonly #options: GeneratorOptions;
+  readonly #core: GeneratorOptions['core'];
   readonly #policy: Policy;
   readonly #logger: Logger;
   readonly #notify: Notify<GeneratorObserver>;
-  readonly #factory: InformerFactory;
+  readonly #manager: Manager;
   readonly #pairs: Pairs;
-  readonly #warnings: Warnings;
-  readonly #elector: LeaderElector | undefined;
-  #started = false;
-  #leading = false;
+  /** By key, the warning that was last reported. Each is reported once for as long as it stands. */
+  readonly #warned = new Map<string, string>();
 
   constructor(options: GeneratorOptions) {
-    checkKnown('a generator', options, OPTIONS);
-    const { core, namespaces, kinds = [deployments, statefulSets], leaderElection, concurrency, backoff } = options;
+    const { core, namespaces, leaderElection, kinds = [deployments, statefulSets], ...rest } = options;
+    const { selector = '', protectNonZero = false, concurrency = 16, backoff, observer, logger, ...unknown } = rest;
+    for (const name of Object.keys(unknown)) throw new UsageError(`a generator has no option ${JSON.stringify(name)}`);
     checkKinds(kinds);
-    checkNumbers(1, { concurrency });
-    checkNumbers(0, { 'backoff.baseMs': backoff?.baseMs, 'backoff.maxMs': backoff?.maxMs });
-    this.#options = options;
-    this.#policy = { selector: parseSelector(options.selector ?? ''), protectNonZero: options.protectNonZero ?? false };
-    this.#logger = options.logger ?? core.logger;
-    this.#notify = notifier(options.observer, this.#logger);
-    this.#elector = leaderElection && new LeaderElector(core, leaderElection);
-    this.#factory = new InformerFactory(core, { namespaces });
-    this.#pairs = new Pairs(this.#factory, kinds);
-    this.#warnings = new Warnings(core, this.#logger);
+    this.#core = core;
+    this.#policy = { selector: parseSelector(selector ?? ''), protectNonZero };
+    this.#logger = logger ?? core.logger;
+    this.#notify = notifier(observer, this.#logger);
+    this.#manager = new Manager(core, {
+      namespaces,
+      leaderElection,
+      logger: this.#logger,
+      preflight: false,
+      maxStaleMs: 0,
+      syncTimeoutMs: Infinity,
+      shutdownTimeoutMs: 5000,
+      onError: (err, { key }) =>
+        this.#logger.error({ err, protector: key }, key ? 'cannot reconcile a protector' : 'background work failed'),
+    });
+    this.#pairs = new Pairs(this.#manager.cache, kinds);
+    const reconcile = (_: unknown, ctx: KeyContext): Promise<void> => this.#reconcile(ctx);
+    const controller = this.#manager.controller(this.#pairs.protectors, {
+      name: GENERATOR_FINALIZER,
+      when: contentChanged,
+      concurrency,
+      backoff: { baseMs: backoff?.baseMs ?? 100, maxMs: backoff?.maxMs ?? 60_000 },
+    });
+    controller.reconcile(reconcile).onGone(reconcile);
+    for (const { kind, informer } of this.#pairs.workloads) {
+      controller.watches(informer, (workload) => protectorKey(kind, workload), { when: contentChanged });
+    }
   }
 
   /** Whether every cache is synced. A standby is ready too. */
   get ready(): boolean {
-    const { informers } = this.#factory;
-    return informers.length > 0 && informers.every(({ freshness }) => freshness.state === 'synced');
+    return this.#manager.ready;
   }
 
   get leading(): boolean {
-    return this.#leading;
+    return this.#manager.isLeader;
   }
 
   /** Runs until `signal` aborts. Rejects if it cannot start, as when the CRD or a permission is missing. */
   async run({ signal }: { readonly signal?: AbortSignal | undefined } = {}): Promise<void> {
-    if (this.#started) throw new UsageError('a generator runs once; make another');
-    this.#started = true;
-    try {
-      await this.#factory.start({ signal, timeoutMs: Infinity });
-      await (this.#elector?.run((leadership) => this.#lead(leadership), { signal }) ?? this.#lead({ signal }));
-    } catch (error) {
-      if (!signal?.aborted) throw error;
-    } finally {
-      await this.#factory.stop();
-    }
-  }
-
-  async #lead(term: RequestOptions): Promise<void> {
-    const { core, concurrency = 16, backoff } = this.#options;
-    const queue = new WorkQueue({
-      clock: core.clock,
-      backoff: { baseMs: backoff?.baseMs ?? 100, maxMs: backoff?.maxMs ?? 60_000 },
+    await this.#manager.run({ signal, handleSignals: false }).catch((error) => {
+      if (!signal?.aborted || error instanceof UsageError) throw error;
     });
-    const unsubscribe = this.#pairs.subscribe((key, initial) =>
-      queue.add(key, { priority: initial ? 'low' : 'normal' }),
-    );
-    // The informers stop when the client is closed.
-    const unlisten = this.#factory.informers[0]?.onFreshness(({ state }) => state === 'stopped' && queue.shutdown());
-    this.#leading = true;
-    try {
-      await queue.process((key) => this.#reconcile(key, term), {
-        concurrency,
-        signal: term.signal,
-        onError: (err, protector) => this.#logger.error({ err, protector }, 'cannot reconcile a protector'),
-      });
-    } finally {
-      this.#leading = false;
-      unlisten?.();
-      unsubscribe();
-      queue.shutdown();
-    }
   }
 
-  async #reconcile(key: string, term: RequestOptions): Promise<void> {
-    const { clock } = this.#options.core;
+  async #reconcile(ctx: KeyContext): Promise<void> {
+    const { clock } = this.#core;
+    const { key, signal } = ctx;
     const startedAt = clock.monotonic();
     const cached = this.#pairs.get(key);
     const actions: Step['action'][] = [];
     let error: Error | undefined;
     try {
       // The caches say only whether to look. Two of them lag apart, so every write is decided on fresh reads.
-      if (nextStep(cached, this.#policy) || this.#warnings.isNews(key, warningOf(cached, this.#policy))) {
-        await retryOnConflict(() => this.#converge(key, cached, actions, term), { clock, signal: term.signal });
+      if (nextStep(cached, this.#policy) || this.#warned.get(key) !== warningOf(cached, this.#policy)?.message) {
+        await retryOnConflict(() => this.#converge(ctx, cached, actions), { clock, signal });
       }
     } catch (thrown) {
-      if (term.signal?.aborted) return;
+      if (signal.aborted) return;
       error = thrown as Error;
     }
     const [namespace, name] = key.split('/') as [string, string];
@@ -133,19 +99,25 @@ export class ProtectorGenerator {
     if (error) throw error;
   }
 
-  async #converge(key: string, cached: Pair, actions: Step['action'][], term: RequestOptions): Promise<void> {
-    const { core } = this.#options;
+  async #converge(ctx: KeyContext, cached: Pair, actions: Step['action'][]): Promise<void> {
+    const { key } = ctx;
     const done = new Set<Step['action']>();
-    let pair = await readPair(core, key, cached.workload, term);
+    let pair = await readPair(this.#core, ctx, cached.workload);
     for (let step = nextStep(pair, this.#policy); step; step = nextStep(pair, this.#policy)) {
       const { action } = step;
       if (done.has(action)) throw new KinformError(`the step "${action}" was undone, perhaps by a mutating webhook`);
-      pair = await perform(core, step, pair, term);
+      pair = await perform(ctx, step, pair);
       done.add(action);
       actions.push(action);
       this.#logger.info({ protector: key, action }, 'wrote a workload or its protector');
     }
-    await this.#warnings.set(key, pair, warningOf(pair, this.#policy), term);
+    const warning = warningOf(pair, this.#policy);
+    const about = pair.workload?.object ?? pair.protector;
+    if (!(warning && about)) return void this.#warned.delete(key);
+    if (this.#warned.get(key) === warning.message) return;
+    this.#warned.set(key, warning.message);
+    this.#logger.warn({ protector: key, reason: warning.reason }, warning.message);
+    ctx.event({ ...warning, type: 'Warning', about });
   }
 }
 

@@ -7,7 +7,7 @@ import type { AnyWorkloadKind } from './workloads.ts';
 
 const METADATA = ['metadata.labels', 'metadata.finalizers', 'metadata.deletionTimestamp'] as const;
 
-interface Source {
+interface WorkloadCache {
   readonly kind: AnyWorkloadKind;
   readonly informer: Informer<KubeObject, 'protector'>;
 }
@@ -17,14 +17,14 @@ interface Source {
  * server-side selector, one that lost its label would look the same as one that vanished.
  */
 export class Pairs {
-  readonly #protectors: Informer<PodProtector>;
-  readonly #sources: readonly Source[];
+  readonly protectors: Informer<PodProtector>;
+  readonly workloads: readonly WorkloadCache[];
 
   constructor(factory: InformerFactory, kinds: readonly AnyWorkloadKind[]) {
-    this.#protectors = factory.informer(PodProtector, {
+    this.protectors = factory.informer(PodProtector, {
       select: [...METADATA, 'metadata.annotations', 'metadata.ownerReferences', 'spec'],
     });
-    this.#sources = kinds.map((kind) => ({
+    this.workloads = kinds.map((kind) => ({
       kind,
       informer: factory
         .informer(kind.resource, { select: [...METADATA, ...kind.select] as (typeof METADATA)[number][] })
@@ -33,35 +33,19 @@ export class Pairs {
   }
 
   get(key: string): Pair {
-    const [workload] = this.#sources.flatMap(({ kind, informer }) =>
+    const [workload] = this.workloads.flatMap(({ kind, informer }) =>
       informer.byIndex('protector', key).map((object) => ({ kind, object })),
     );
-    return { workload, protector: this.#protectors.get(key) };
-  }
-
-  /** Calls `listener` for every pair, then for each that changes. Returns a function that stops that. */
-  subscribe(listener: (key: string, initial: boolean) => void): () => void {
-    const follow = (informer: Informer<KubeObject>, key: (object: KubeObject) => string): (() => void) =>
-      informer.subscribe({
-        onAdd: (object, { initial }) => listener(key(object), initial),
-        // Most updates are to a status, which is not cached.
-        onUpdate: (before, after) => isDeepStrictEqual(content(before), content(after)) || listener(key(after), false),
-        onDelete: (object) => listener(key(object), false),
-      });
-    const stops = [
-      follow(this.#protectors, keyOf),
-      ...this.#sources.map(({ kind, informer }) => follow(informer, (object) => protectorKey(kind, object))),
-    ];
-    return () => {
-      for (const stop of stops) stop();
-    };
+    return { workload, protector: this.protectors.get(key) };
   }
 }
 
-function protectorKey({ resource }: AnyWorkloadKind, { metadata }: KubeObject): string {
+export function protectorKey({ resource }: AnyWorkloadKind, { metadata }: KubeObject): string {
   return keyOf({ namespace: metadata.namespace, name: protectorName(resource, metadata.name) });
 }
 
-function content(object: KubeObject): object {
-  return { ...object, metadata: { ...object.metadata, resourceVersion: '' } };
+/** Most updates are to a status, which is not cached. */
+export function contentChanged(before: KubeObject, after: KubeObject): boolean {
+  const { resourceVersion } = after.metadata;
+  return !isDeepStrictEqual({ ...before, metadata: { ...before.metadata, resourceVersion } }, after);
 }

@@ -125,7 +125,7 @@ function draftFor({ kind, object }: Workload): Draft<PodProtector> {
   };
 }
 
-export function typeOf({ group, version, kind }: ResourceDefinition): { apiVersion: string; kind: string } {
+function typeOf({ group, version, kind }: ResourceDefinition): { apiVersion: string; kind: string } {
   return { apiVersion: group ? `${group}/${version}` : version, kind };
 }
 

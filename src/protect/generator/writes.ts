@@ -1,11 +1,11 @@
 import {
   type JsonPatchOperation,
   jsonPointer,
+  type KeyContext,
   type Kube,
   type KubeObject,
   NotFoundError,
   type ObjectRef,
-  type RequestOptions,
   type Resource,
 } from '../../index.ts';
 import { REMOVE_CELL_ONCE_ANNOTATION } from '../model/names.ts';
@@ -14,21 +14,16 @@ import { cellsOf, statusOf } from '../model/status.ts';
 import type { Pair, Step, Workload } from './plan.ts';
 
 /** The pair as the server has it now. */
-export async function readPair(
-  kube: Kube,
-  key: string,
-  known: Workload | undefined,
-  options: RequestOptions,
-): Promise<Pair> {
+export async function readPair(kube: Kube, { key, signal }: KeyContext, known: Workload | undefined): Promise<Pair> {
   const read = <T extends KubeObject>(resource: Resource<T>, ref: ObjectRef): Promise<T | undefined> =>
-    kube.get(resource, ref, options).catch(absent);
+    kube.get(resource, ref, { signal }).catch(absent);
   const protector = await read(PodProtector, key);
   const object = known && (await read(known.kind.resource, known.object));
   return { protector, workload: object && { kind: known.kind, object } };
 }
 
 /** Makes one write, over the very version that it was planned on. Returns the pair as it then stands. */
-export async function perform(kube: Kube, step: Step, pair: Pair, options: RequestOptions): Promise<Pair> {
+export async function perform(ctx: KeyContext, step: Step, pair: Pair): Promise<Pair> {
   const patch = <T extends KubeObject>(
     resource: Resource<T>,
     object: T,
@@ -40,7 +35,7 @@ export async function perform(kube: Kube, step: Step, pair: Pair, options: Reque
       path: '/metadata/resourceVersion',
       value: object.metadata.resourceVersion,
     } as const;
-    return kube.patch(resource, object, [version, ...edits], options);
+    return ctx.patch(resource, object, [version, ...edits]);
   };
   switch (step.action) {
     case 'hold-workload':
@@ -50,19 +45,18 @@ export async function perform(kube: Kube, step: Step, pair: Pair, options: Reque
       return { ...pair, workload: isGone(patched, step.patch) ? undefined : { kind, object: patched } };
     }
     case 'create':
-      return { ...pair, protector: await kube.create(PodProtector, step.draft, options) };
+      return { ...pair, protector: await ctx.create(PodProtector, step.draft, { owner: false }) };
     case 'sync':
     case 'release-protector': {
       const patched = await patch(PodProtector, step.protector, step.patch);
       return { ...pair, protector: isGone(patched, step.patch) ? undefined : patched };
     }
-    case 'delete': {
-      const preconditions = { uid: step.protector.metadata.uid };
-      const held = await kube.delete(PodProtector, step.protector, { ...options, preconditions }).catch(absent);
-      return { ...pair, protector: held?.metadata.deletionTimestamp ? held : undefined };
-    }
+    case 'delete':
+      await ctx.delete(PodProtector, step.protector, { preconditions: { uid: step.protector.metadata.uid } });
+      // Another's finalizer may still hold it, but the steps that follow are the same.
+      return { ...pair, protector: undefined };
     case 'remove-cells':
-      return { ...pair, protector: await removeCells(kube, step.protector, step.cells, options) };
+      return { ...pair, protector: await removeCells(ctx, step.protector, step.cells) };
   }
 }
 
@@ -78,16 +72,11 @@ function isGone({ metadata }: KubeObject, edits: readonly JsonPatchOperation[]):
   return emptied && Boolean(metadata.deletionTimestamp);
 }
 
-async function removeCells(
-  kube: Kube,
-  protector: PodProtector,
-  names: string,
-  options: RequestOptions,
-): Promise<PodProtector> {
+async function removeCells(ctx: KeyContext, protector: PodProtector, names: string): Promise<PodProtector> {
   const removed = new Set(names.split(',').map((name) => name.trim()));
   const kept = cellsOf(protector).filter(({ cellID }) => !removed.has(cellID));
   if (kept.length < cellsOf(protector).length) {
-    await kube.update(PodProtector, { ...protector, status: statusOf(kept) }, { ...options, subresource: 'status' });
+    await ctx.update(PodProtector, { ...protector, status: statusOf(kept) }, { subresource: 'status' });
   }
   // This depends on the annotation alone. A cell that is alive writes itself back at once, and must not be dropped twice.
   const path = jsonPointer('metadata', 'annotations', REMOVE_CELL_ONCE_ANNOTATION);
@@ -96,5 +85,5 @@ async function removeCells(
     { op: 'test', path, value: names },
     { op: 'remove', path },
   ];
-  return kube.patch(PodProtector, protector, edits, options);
+  return ctx.patch(PodProtector, protector, edits);
 }

@@ -1,10 +1,9 @@
-// Asks the server what the manager's user may do, in about one request for each namespace and not one for each verb too.
+// Asks the server what the client's user may do, in about one request for each namespace and not one for each verb too.
 
-import { review } from '../client/calls.ts';
-import type { Kube } from '../client/client.ts';
-import type { Access } from '../client/options.ts';
 import { inParallel } from '../core/parallel.ts';
-import { resourceName } from './rbac-manifest.ts';
+import { review } from './calls.ts';
+import type { Kube } from './client.ts';
+import type { Access, RequestOptions } from './options.ts';
 
 /** Reviews skip the client's rate limit, which the caches are about to need, so this bounds them. */
 const AT_ONCE = 16;
@@ -19,9 +18,18 @@ interface Rules {
 
 type Rule = Partial<Record<'verbs' | 'apiGroups' | 'resources' | 'resourceNames', readonly string[]>>;
 
-/** Whether each is allowed. Where the names to be written are not known yet, a rule for any one name is enough. */
-export async function areAllowed(kube: Kube, accesses: readonly Access[], signal: AbortSignal): Promise<boolean[]> {
-  const options = { signal, throttle: false };
+export interface Question extends Access {
+  /** Its requests carry no name, so a rule with `resourceNames` cannot allow them. */
+  readonly nameless?: boolean | undefined;
+}
+
+/** Those that are not allowed. Where the names to be written are not known yet, a rule for any one name is enough. */
+export async function denied<Q extends Question>(
+  kube: Kube,
+  accesses: readonly Q[],
+  given: RequestOptions,
+): Promise<Q[]> {
+  const options = { ...given, throttle: false };
   const can = once(
     (access: Access) => kube.can(access, options),
     (access) => review(access).body as string,
@@ -57,14 +65,20 @@ export async function areAllowed(kube: Kube, accesses: readonly Access[], signal
   await inParallel([...byNamespace.values()], AT_ONCE, async (group) => {
     for (const access of group) if (await isAllowed(access)) allowed.add(access);
   });
-  return accesses.map((access) => allowed.has(access));
+  return accesses.filter((access) => !allowed.has(access));
 }
 
-function allows({ verbs, apiGroups, resources, resourceNames }: Rule, access: Access): boolean {
+export function resourceName({ resource, subresource }: Access): string {
+  return subresource ? `${resource.plural}/${subresource}` : resource.plural;
+}
+
+function allows({ verbs, apiGroups, resources, resourceNames }: Rule, access: Question): boolean {
   const { verb, resource, subresource, name } = access;
   const has = (list: readonly string[] | undefined, ...values: string[]): boolean =>
     ['*', ...values].some((value) => list?.includes(value));
-  const named = !resourceNames?.length || (name ? resourceNames.includes(name) : !NAMELESS_VERBS.includes(verb));
+  const named =
+    !resourceNames?.length ||
+    (name ? resourceNames.includes(name) : !(access.nameless || NAMELESS_VERBS.includes(verb)));
   const names = subresource ? [resourceName(access), `*/${subresource}`] : [resourceName(access)];
   return named && has(verbs, verb) && has(apiGroups, resource.group) && has(resources, ...names);
 }

@@ -1,29 +1,34 @@
 // Turns the events of a controller's caches into causes for its keys.
 import { keyOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
-import type { Handlers } from '../cache/types.ts';
+import type { Handlers, Informer } from '../cache/types.ts';
 import { KinformError, toError } from '../core/errors.ts';
-import type { Definition, Trigger } from './definition.ts';
-import type { Departures } from './departures.ts';
-import type { Cause } from './scheduler.ts';
+import type { Predicate } from './predicates.ts';
+import type { TriggerSink, TriggerSource } from './source.ts';
 import type { ReconcileReason } from './types.ts';
 
-export interface TriggerSink {
-  note(key: string, cause: Cause): void;
-  readonly departures: Departures;
-  report(error: Error): void;
+export interface InformerTrigger {
+  readonly cache: Pick<Informer<KubeObject>, 'resource' | 'subscribe'>;
+  readonly keysOf: (object: KubeObject) => readonly string[];
+  /** Undefined lets every update through. */
+  readonly when: Predicate | undefined;
+  /** Whether the objects are the reconciled ones themselves. */
+  readonly isPrimary?: boolean;
+  readonly filter?: ((object: KubeObject) => boolean) | undefined;
 }
 
-/** Returns a function that unsubscribes. */
-export function subscribe(definition: Definition, trigger: Trigger, sink: TriggerSink): () => void {
-  const { cache, role, when, keysOf } = trigger;
+export function informerSource(trigger: InformerTrigger): TriggerSource {
+  return { start: (sink) => subscribe(trigger, sink) };
+}
+
+function subscribe({ cache, keysOf, when, isPrimary = false, filter }: InformerTrigger, sink: TriggerSink): () => void {
   const { kind } = cache.resource;
   /** A user's function that throws on one state does not keep another from being heard. */
   const safely = <R>(what: string, object: KubeObject, fallback: R, call: () => R): R => {
     try {
       return call();
     } catch (cause) {
-      const message = `the ${what} of the controller "${definition.name}" failed on ${kind} ${keyOf(object)}`;
+      const message = `the ${what} of the controller "${sink.controller}" failed on ${kind} ${keyOf(object)}`;
       sink.report(new KinformError(`${message}: ${toError(cause).message}`, { cause }));
       return fallback;
     }
@@ -37,8 +42,8 @@ export function subscribe(definition: Definition, trigger: Trigger, sink: Trigge
     const replay = type === 'initial' || type === 'resync';
     const cause = replay
       ? { reason, priority: 'low' as const }
-      : { reason, object, specChanged, isPrimary: role === 'primary' };
-    for (const key of new Set(keys)) sink.note(key, cause);
+      : { reason, uid: object.metadata.uid, specChanged, isPrimary };
+    for (const key of new Set(keys)) sink.note(key, cause, replay ? undefined : object);
   };
   const handlers: Required<Handlers<KubeObject>> = {
     onAdd: (object, { initial }) => note(initial ? 'initial' : 'created', object),
@@ -47,12 +52,11 @@ export function subscribe(definition: Definition, trigger: Trigger, sink: Trigge
       else if (!when || safely('predicate', after, true, () => when(before, after))) note('updated', after, before);
     },
     onDelete: (object) => {
-      if (role === 'primary') sink.departures.deleted(object);
+      if (isPrimary) sink.departures.deleted(object);
       note('deleted', object);
     },
   };
-  const { filter } = definition;
-  if (role !== 'primary' || !filter) return cache.subscribe(handlers);
+  if (!filter) return cache.subscribe(handlers);
 
   // The filter works as a selector does: an object that starts to pass it is added, and one that stops is deleted.
   const members = new Set<string>();
