@@ -9,7 +9,7 @@ import { type ClaimRecord, entryOf, recordOf } from './record.ts';
 import { giveBack } from './release.ts';
 
 /** The server gives a request up after 60 s. */
-const LANDING_MS = 65_000;
+const MAX_IN_FLIGHT_MS = 65_000;
 
 export interface AcquireOptions<T> {
   readonly owner: string;
@@ -72,7 +72,7 @@ export async function acquire<T extends KubeObject>(
     return takePatch(object, label, record);
   };
   const retryIf = (error: Error): boolean => {
-    if (sentVersion !== undefined && leavesDoubt(error)) mayLandUntil = clock.monotonic() + LANDING_MS;
+    if (sentVersion !== undefined && leavesDoubt(error)) mayLandUntil = clock.monotonic() + MAX_IN_FLIGHT_MS;
     onFailure(error);
     return isOutage(error) || (roundAt < mayLandUntil && !target.kube.closed.aborted);
   };

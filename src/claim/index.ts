@@ -1,5 +1,5 @@
 export { ClaimError } from './errors.ts';
-export type { Claim } from './hold.ts';
+export type { Claim } from './held-claim.ts';
 export type { PoolOptions } from './options.ts';
 export { Pool } from './pool.ts';
 export { type ReleaseOptions, releaseClaim } from './release.ts';

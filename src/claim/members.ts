@@ -5,15 +5,15 @@ import { settingsOf } from '../cache/settings.ts';
 import type { Informer } from '../cache/types.ts';
 import { KinformError, toError, UsageError } from '../core/errors.ts';
 import { formatSelector, matchesSelector, parseSelector, type Requirement } from '../labels/index.ts';
+import { FreeList } from './free-list.ts';
 import type { Target } from './guarded-patch.ts';
 import type { PoolOptions } from './options.ts';
-import { Stock } from './stock.ts';
 
 /** A pool's objects: which belong to it and may be taken, by the cache's word and by the server's. */
 export class Members<T extends KubeObject> {
   readonly factory: InformerFactory;
   readonly informer: Informer<T>;
-  readonly stock: Stock<T>;
+  readonly freeList: FreeList<T>;
   readonly report: (error: Error) => void;
   readonly #target: Target<T>;
   readonly #options: PoolOptions<T>;
@@ -30,28 +30,30 @@ export class Members<T extends KubeObject> {
     this.factory = new InformerFactory(kube, { namespaces, labelSelector: selector, fieldSelector, onError });
     this.informer = this.factory.informer(resource);
     const usable = (object: T): boolean => this.#usable(object);
-    this.stock = new Stock({ label, clock: kube.clock, usable, serverSelects: Boolean(fieldSelector), onFree });
+    this.freeList = new FreeList({ label, clock: kube.clock, usable, serverSelects: Boolean(fieldSelector), onFree });
   }
 
   /** Whether `current`, read during an attempt on `seen`, may be claimed. Only the server can apply a field selector. */
   stillClaimable(seen: T, current: T): boolean {
     if (this.#options.fieldSelector && current.metadata.resourceVersion !== seen.metadata.resourceVersion) return false;
-    return this.stock.claimable(current);
+    return this.freeList.claimable(current);
   }
 
   /** Takes note of what a response said of `seen`; undefined means that it is gone. */
   learn(seen: T, current: T | undefined): void {
     // What the cache does not hold, no event would ever remove.
-    if (current && this.informer.get(seen)) this.stock.fromResponse(seen, current);
-    else this.stock.remove(seen);
+    if (current && this.informer.get(seen)) this.freeList.fromResponse(seen, current);
+    else this.freeList.remove(seen);
   }
 
-  /** A consistent read, which corrects the stock. Resolves with whether anything could be claimed. */
+  /** A consistent read, which corrects the freeList. Resolves with whether anything could be claimed. */
   async read(signal: AbortSignal): Promise<boolean> {
     const { kube, resource, label } = this.#target;
     const { selector = '', fieldSelector } = this.#options;
-    const labelSelector = [formatSelector(selector), !this.stock.hasExpired && `!${label}`].filter(Boolean).join(',');
-    const take = this.stock.beginRead();
+    const labelSelector = [formatSelector(selector), !this.freeList.hasExpired && `!${label}`]
+      .filter(Boolean)
+      .join(',');
+    const take = this.freeList.beginRead();
     const lists = await Promise.all(
       (this.informer.namespaces ?? [undefined]).map((namespace) =>
         kube.list(resource, { namespace, labelSelector, fieldSelector, signal }),
@@ -60,7 +62,7 @@ export class Members<T extends KubeObject> {
     signal.throwIfAborted();
     const objects = lists.flatMap(({ items }) => items);
     take(objects);
-    return objects.some((object) => this.stock.claimable(object));
+    return objects.some((object) => this.freeList.claimable(object));
   }
 
   #usable(object: T): boolean {

@@ -10,11 +10,11 @@ import { every } from '../core/clock.ts';
 import { StoppedError, UsageError } from '../core/errors.ts';
 import { checkValue } from '../labels/label.ts';
 import type { Grant } from './acquire.ts';
-import { Dispatcher } from './dispatcher.ts';
 import type { Target } from './guarded-patch.ts';
-import { type Claim, Hold } from './hold.ts';
+import { type Claim, HeldClaim } from './held-claim.ts';
 import { Members } from './members.ts';
 import { checkPoolOptions, type PoolOptions } from './options.ts';
+import { WaitQueue } from './wait-queue.ts';
 import { DEFAULT_TIMEOUT_MS, waitScope } from './wait-scope.ts';
 
 /** While the cache is stale, waiting claims ask the server this often. */
@@ -25,8 +25,8 @@ const STOP_TIMEOUT_MS = 10_000;
 export class Pool<T extends KubeObject> {
   readonly #target: Target<T>;
   readonly #members: Members<T>;
-  readonly #dispatcher: Dispatcher<T>;
-  readonly #holds = new Map<string, Hold<T>>();
+  readonly #waitQueue: WaitQueue<T>;
+  readonly #heldClaims = new Map<string, HeldClaim<T>>();
   readonly #lifetime = new AbortController();
   #started = false;
   #relists = 0;
@@ -36,19 +36,19 @@ export class Pool<T extends KubeObject> {
   constructor(kube: Kube, resource: Resource<T>, options: PoolOptions<T>) {
     checkPoolOptions(options);
     this.#target = { kube, resource, label: options.label };
-    this.#members = new Members(this.#target, options, () => this.#dispatcher.wake());
-    this.#dispatcher = new Dispatcher(this.#target, this.#members, options.ttlMs, (grant) => this.#hold(grant));
-    const { informer, stock } = this.#members;
+    this.#members = new Members(this.#target, options, () => this.#waitQueue.wake());
+    this.#waitQueue = new WaitQueue(this.#target, this.#members, options.ttlMs, (grant) => this.#trackClaim(grant));
+    const { informer, freeList } = this.#members;
     const onChange = (object: T): void => {
-      stock.fromCache(object);
-      this.#holds.get(keyOf(object))?.review(object);
+      freeList.fromCache(object);
+      this.#heldClaims.get(keyOf(object))?.review(object);
     };
     informer.subscribe({
       onAdd: onChange,
       onUpdate: (_, after) => onChange(after),
       onDelete: (object) => {
-        stock.remove(object);
-        this.#holds.get(keyOf(object))?.review(undefined);
+        freeList.remove(object);
+        this.#heldClaims.get(keyOf(object))?.review(undefined);
       },
     });
     informer.onFreshness((freshness) => this.#onFreshness(freshness));
@@ -61,7 +61,7 @@ export class Pool<T extends KubeObject> {
 
   /** How many objects this process believes it could claim now. */
   get available(): number {
-    return this.#members.stock.available;
+    return this.#members.freeList.available;
   }
 
   /** Resolves once the cache is synced, or rejects with the cause. The cache keeps trying until `stop`. */
@@ -99,46 +99,46 @@ export class Pool<T extends KubeObject> {
     const reason = new StoppedError(`the pool of ${qualifiedName(this.#target.resource)} has stopped`);
     this.#lifetime.abort(reason);
     this.#cancelPoll?.();
-    for (const hold of this.#holds.values()) hold.end(reason);
+    for (const claim of this.#heldClaims.values()) claim.end(reason);
     try {
-      await Promise.all([this.#dispatcher.stop(reason, signal), this.#members.factory.stop()]);
+      await Promise.all([this.#waitQueue.stop(reason, signal), this.#members.factory.stop()]);
     } finally {
-      this.#members.stock.reset([]);
+      this.#members.freeList.reset([]);
     }
   }
 
-  async #request(owner: string, patient: boolean, options: WaitOptions): Promise<Claim<T> | undefined> {
+  async #request(owner: string, waitsForFree: boolean, options: WaitOptions): Promise<Claim<T> | undefined> {
     const { kube, resource, label } = this.#target;
     checkValue(label, owner);
     checkWaitOptions(options);
     this.#lifetime.signal.throwIfAborted();
     if (!this.#started) throw new UsageError('start the pool before claiming from it');
     const scope = waitScope(kube.clock, options, () => {
-      const trouble = this.#dispatcher.lastFailure?.message ?? this.informer.freshness.reason;
+      const trouble = this.#waitQueue.lastFailure?.message ?? this.informer.freshness.reason;
       return `waiting for one of the ${qualifiedName(resource)} to be free${trouble ? `: ${trouble}` : ''}`;
     });
     try {
-      return await this.#dispatcher.request(owner, patient, scope.signal);
+      return await this.#waitQueue.request(owner, waitsForFree, scope.signal);
     } finally {
       scope.dispose();
     }
   }
 
-  #hold(grant: Grant<T>): Hold<T> {
+  #trackClaim(grant: Grant<T>): HeldClaim<T> {
     const { object } = grant;
     const key = keyOf(object);
-    const hold = new Hold(this.#target, grant, (released) => this.#members.learn(object, released));
-    this.#holds.get(key)?.review(object);
-    this.#holds.set(key, hold);
-    onAbort(hold.signal, () => {
-      if (this.#holds.get(key) === hold) this.#holds.delete(key);
+    const claim = new HeldClaim(this.#target, grant, (released) => this.#members.learn(object, released));
+    this.#heldClaims.get(key)?.review(object);
+    this.#heldClaims.set(key, claim);
+    onAbort(claim.signal, () => {
+      if (this.#heldClaims.get(key) === claim) this.#heldClaims.delete(key);
     });
     // The watch may have been quicker than the response, and have shown the claim's end already.
     const cached = this.informer.get(object);
     if (!cached || compareVersions(cached.metadata.resourceVersion, object.metadata.resourceVersion) > 0) {
-      hold.review(cached);
+      claim.review(cached);
     }
-    return hold;
+    return claim;
   }
 
   #onFreshness({ state, relists }: Freshness): void {
@@ -146,14 +146,14 @@ export class Pool<T extends KubeObject> {
       // The client was closed, or the informer stopped, under a pool that was still running.
       if (!this.#lifetime.signal.aborted) this.stop().catch(this.#members.report);
     } else if (state !== 'synced') {
-      this.#cancelPoll ??= every(this.#target.kube.clock, STALE_POLL_MS, () => this.#dispatcher.recheck());
+      this.#cancelPoll ??= every(this.#target.kube.clock, STALE_POLL_MS, () => this.#waitQueue.recheck());
     } else {
       this.#cancelPoll?.();
       this.#cancelPoll = undefined;
       if (relists === this.#relists) return;
       this.#relists = relists;
-      this.#members.stock.reset(this.informer.list());
-      for (const [key, hold] of this.#holds) hold.review(this.informer.get(key));
+      this.#members.freeList.reset(this.informer.list());
+      for (const [key, claim] of this.#heldClaims) claim.review(this.informer.get(key));
     }
   }
 }

@@ -1,7 +1,7 @@
 import { keyOf } from '../../api/key.ts';
 import type { KubeObject } from '../../api/object.ts';
 import { qualifiedName } from '../../api/resource.ts';
-import type { Claim } from '../../claim/hold.ts';
+import type { Claim } from '../../claim/held-claim.ts';
 import { Pool } from '../../claim/pool.ts';
 import { TimeoutError } from '../../core/errors.ts';
 import { ExitCode, ExitError } from '../exit.ts';

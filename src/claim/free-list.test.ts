@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { FakeClock } from '../testing/fake-clock.ts';
+import { FreeList } from './free-list.ts';
 import { annotationKey, recordOf } from './record.ts';
-import { Stock } from './stock.ts';
 
 const free = (version, uid = 'u') => ({ metadata: { name: 'a', uid, resourceVersion: String(version) } });
 const annotated = (version, text) => ({
@@ -9,77 +9,77 @@ const annotated = (version, text) => ({
 });
 const held = (version, record = {}) => annotated(version, JSON.stringify({ id: 'i', owner: 'me', ...record }));
 
-function stockOf(serverSelects = false) {
+function freeListOf(serverSelects = false) {
   const clock = new FakeClock();
-  return { clock, stock: new Stock({ label: 'by', clock, usable: () => true, serverSelects, onFree() {} }) };
+  return { clock, freeList: new FreeList({ label: 'by', clock, usable: () => true, serverSelects, onFree() {} }) };
 }
 
-describe('Stock', () => {
+describe('FreeList', () => {
   test('a lagging cache does not undo a response', () => {
-    const { stock } = stockOf();
-    stock.fromCache(free(1));
-    stock.fromResponse(free(1), held(3));
-    stock.fromCache(free(2));
-    expect(stock.available).toBe(0);
-    stock.fromCache(free(4));
-    expect(stock.available).toBe(1);
+    const { freeList } = freeListOf();
+    freeList.fromCache(free(1));
+    freeList.fromResponse(free(1), held(3));
+    freeList.fromCache(free(2));
+    expect(freeList.available).toBe(0);
+    freeList.fromCache(free(4));
+    expect(freeList.available).toBe(1);
   });
 
   test('a late response undoes neither a later event nor a deletion', () => {
-    const { stock } = stockOf();
-    stock.fromCache(held(5));
-    stock.fromResponse(held(1), free(2));
-    expect(stock.available).toBe(0);
-    stock.remove(held(6));
-    stock.fromResponse(held(5), free(7));
-    expect(stock.available).toBe(0);
+    const { freeList } = freeListOf();
+    freeList.fromCache(held(5));
+    freeList.fromResponse(held(1), free(2));
+    expect(freeList.available).toBe(0);
+    freeList.remove(held(6));
+    freeList.fromResponse(held(5), free(7));
+    expect(freeList.available).toBe(0);
   });
 
   test('after an etcd restore, a response or a read with a lower version is believed', () => {
-    const { stock } = stockOf();
-    stock.fromCache(free(9));
-    stock.fromResponse(free(9), held(3));
-    expect(stock.available).toBe(0);
-    stock.beginRead()([free(2)]);
-    expect(stock.available).toBe(1);
+    const { freeList } = freeListOf();
+    freeList.fromCache(free(9));
+    freeList.fromResponse(free(9), held(3));
+    expect(freeList.available).toBe(0);
+    freeList.beginRead()([free(2)]);
+    expect(freeList.available).toBe(1);
   });
 
   test('a read does not undo what was learnt while it ran', () => {
-    const { stock } = stockOf();
-    const take = stock.beginRead();
-    stock.fromCache(held(3));
+    const { freeList } = freeListOf();
+    const take = freeList.beginRead();
+    freeList.fromCache(held(3));
     take([free(2)]);
-    expect(stock.available).toBe(0);
+    expect(freeList.available).toBe(0);
   });
 
   test("the deletion of a namesake's predecessor leaves it listed", () => {
-    const { stock } = stockOf();
-    stock.beginRead()([free(5, 'new')]);
-    stock.remove(free(4, 'old'));
-    expect(stock.available).toBe(1);
+    const { freeList } = freeListOf();
+    freeList.beginRead()([free(5, 'new')]);
+    freeList.remove(free(4, 'old'));
+    expect(freeList.available).toBe(1);
   });
 
   test('with a field selector, only the cache or a list makes an object free', () => {
-    const { stock } = stockOf(true);
-    stock.fromCache(held(1));
-    stock.fromResponse(held(1), free(2));
-    expect(stock.available).toBe(0);
-    stock.fromCache(free(2));
-    expect(stock.available).toBe(1);
+    const { freeList } = freeListOf(true);
+    freeList.fromCache(held(1));
+    freeList.fromResponse(held(1), free(2));
+    expect(freeList.available).toBe(0);
+    freeList.fromCache(free(2));
+    expect(freeList.available).toBe(1);
   });
 
   test('a claim expires a whole ttl after its last renewal was first seen, whatever else changes', async () => {
-    const { stock, clock } = stockOf();
-    stock.fromCache(held(1, { ttlMs: 1000 }));
+    const { freeList, clock } = freeListOf();
+    freeList.fromCache(held(1, { ttlMs: 1000 }));
     await clock.advance(900);
-    stock.fromCache(held(2, { ttlMs: 1000, renewals: 1 }));
+    freeList.fromCache(held(2, { ttlMs: 1000, renewals: 1 }));
     await clock.advance(900);
-    stock.fromCache(held(3, { ttlMs: 1000, renewals: 1 }));
+    freeList.fromCache(held(3, { ttlMs: 1000, renewals: 1 }));
     await clock.advance(99);
-    expect(stock.available).toBe(0);
+    expect(freeList.available).toBe(0);
     await clock.advance(1);
-    expect(stock.available).toBe(1);
-    expect(stock.claimable(held(4, { ttlMs: 1000, renewals: 2 }))).toBe(false);
+    expect(freeList.available).toBe(1);
+    expect(freeList.claimable(held(4, { ttlMs: 1000, renewals: 2 }))).toBe(false);
   });
 });
 

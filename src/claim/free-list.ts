@@ -18,7 +18,7 @@ interface Entry<T> {
   slot: number;
 }
 
-export interface StockOptions<T> {
+export interface FreeListOptions<T> {
   readonly label: string;
   readonly clock: Clock;
   /** Whether the object could be claimed if nobody held it. */
@@ -32,15 +32,15 @@ export interface StockOptions<T> {
  * What one process believes to be free: the cache, corrected by the responses that it has had since.
  * It only picks candidates. The server checks each claim, and "none free" takes a consistent read.
  */
-export class Stock<T extends KubeObject> {
-  readonly #options: StockOptions<T>;
+export class FreeList<T extends KubeObject> {
+  readonly #options: FreeListOptions<T>;
   readonly #entries = new Map<string, Entry<T>>();
   readonly #free: Entry<T>[] = [];
   readonly #reserved = new Set<string>();
   readonly #expired = new Set<Entry<T>>();
   #changes = 0;
 
-  constructor(options: StockOptions<T>) {
+  constructor(options: FreeListOptions<T>) {
     this.#options = options;
   }
 
@@ -74,8 +74,8 @@ export class Stock<T extends KubeObject> {
     return (objects) => {
       for (const object of objects) {
         const entry = this.#entries.get(keyOf(object));
-        const news = entry ? entry.changedAt <= began || !isOlder(object, entry.object) : this.claimable(object);
-        if (news) this.#set(object, 'list');
+        const accepted = entry ? entry.changedAt <= began || !isOlder(object, entry.object) : this.claimable(object);
+        if (accepted) this.#set(object, 'list');
       }
     };
   }
@@ -115,7 +115,7 @@ export class Stock<T extends KubeObject> {
   unreserve(object: T): void {
     this.#reserved.delete(keyOf(object));
     const entry = this.#entries.get(keyOf(object));
-    if (entry) this.#judge(entry);
+    if (entry) this.#updateListing(entry);
   }
 
   #set(object: T, source: Source): void {
@@ -131,10 +131,10 @@ export class Stock<T extends KubeObject> {
         term &&
         this.#options.clock.after(term.ttlMs, () => {
           this.#expired.add(entry);
-          this.#judge(entry);
+          this.#updateListing(entry);
         });
     }
-    this.#judge(entry);
+    this.#updateListing(entry);
   }
 
   #termOf(object: T): { readonly name: string; readonly ttlMs: number } | undefined {
@@ -143,7 +143,7 @@ export class Stock<T extends KubeObject> {
     return { name: `${object.metadata.uid} ${record.id} ${record.renewals}`, ttlMs: record.ttlMs };
   }
 
-  #judge(entry: Entry<T>): void {
+  #updateListing(entry: Entry<T>): void {
     const unproven = this.#options.serverSelects && entry.source === 'response';
     if (unproven || this.#reserved.has(keyOf(entry.object)) || !this.claimable(entry.object)) this.#unlist(entry);
     else if (entry.slot < 0) {

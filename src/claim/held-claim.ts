@@ -32,7 +32,7 @@ const RENEW_AFTER = 0.25;
 const GIVE_UP_AFTER = 0.8;
 
 /** The holder's side of a claim: it renews it, and ends it as soon as it is in doubt. */
-export class Hold<T extends KubeObject> implements Claim<T> {
+export class HeldClaim<T extends KubeObject> implements Claim<T> {
   readonly object: T;
   readonly takenFrom: string | undefined;
   readonly #target: Target<T>;
@@ -52,7 +52,7 @@ export class Hold<T extends KubeObject> implements Claim<T> {
     this.#target = target;
     this.#id = record.id;
     this.#onReleased = onReleased;
-    if (record.ttlMs !== undefined) this.#keep(record.ttlMs, sentAt).catch((error) => this.end(error));
+    if (record.ttlMs !== undefined) this.#keepRenewing(record.ttlMs, sentAt).catch((error) => this.end(error));
   }
 
   get signal(): AbortSignal {
@@ -98,7 +98,7 @@ export class Hold<T extends KubeObject> implements Claim<T> {
     );
   }
 
-  async #keep(ttlMs: number, firstSentAt: number): Promise<void> {
+  async #keepRenewing(ttlMs: number, firstSentAt: number): Promise<void> {
     const { label, kube } = this.#target;
     const { clock } = kube;
     const retryIf = (error: Error): boolean => {
