@@ -8,17 +8,17 @@ import { renewPatch, takePatch } from './patches.ts';
 import { type ClaimRecord, entryOf, recordOf } from './record.ts';
 import { giveBack } from './release.ts';
 
-/** The server gives a request up after 60 s. */
+/** How long a write with no response may still take effect. The server abandons a request after 60 s. */
 const MAX_IN_FLIGHT_MS = 65_000;
 
 export interface AcquireOptions<T> {
   readonly owner: string;
   readonly ttlMs: number | undefined;
-  /** Look before writing. */
+  /** Read the object before writing to it. */
   readonly readFirst: boolean;
   /** Ends the attempt even while its outcome is unknown. */
   readonly signal: AbortSignal;
-  /** False once the caller has left. From then on, only what may already have been written is settled. */
+  /** Returns false once the caller has stopped waiting. The attempt then only resolves writes that it already sent. */
   wanted(): boolean;
   claimable(object: T): boolean;
   onFailure(error: Error): void;
@@ -27,7 +27,7 @@ export interface AcquireOptions<T> {
 export interface Grant<T> {
   readonly object: T;
   readonly record: ClaimRecord;
-  /** No observer can have seen the record, as it stands, before this monotonic time. */
+  /** When the latest record was first sent, in monotonic time. No other process can have seen it earlier. */
   readonly sentAt: number;
   readonly takenFrom: string | undefined;
 }
@@ -36,9 +36,9 @@ export type Acquisition<T> =
   ({ readonly won: true } & Grant<T>) | { readonly won: false; readonly object: T | undefined };
 
 /**
- * Tries for one object until the outcome is certain. A write with no answer may still land as long as
- * the object keeps the version that it names. So it is sent again until that version has passed: then
- * either the object shows our id, or no copy of the write can ever succeed.
+ * Tries to claim one object until the outcome is certain. A write that got no response may still take effect while the
+ * object keeps the resourceVersion that the write names. So the write is sent again until that version has changed.
+ * Then either the object shows our claim id, or no copy of the write can ever succeed.
  */
 export async function acquire<T extends KubeObject>(
   target: Target<T>,
@@ -58,7 +58,7 @@ export async function acquire<T extends KubeObject>(
 
   const plan = (object: T): JsonPatchOperation[] | undefined => {
     if (isOurs(object)) {
-      // Found so late that it would expire in the caller's hands.
+      // If our write is discovered late, renew the claim first, or it would expire soon after the caller gets it.
       if (ttlMs === undefined || !wanted() || clock.monotonic() - sentAt < ttlMs / 3) return undefined;
       renewing = true;
       return renewPatch(object, label, record.id);
@@ -85,7 +85,8 @@ export async function acquire<T extends KubeObject>(
     if (written && renewing) sentAt = roundAt;
     if (object && isOurs(object)) return { won: true, object, record, sentAt, takenFrom };
     if (!written) return { won: false, object };
-    // A label without its record never expires, so each try would cost the pool an object.
+    // The server stored our label but not its record. Such a label never expires, so remove it: otherwise each
+    // attempt would take one more object out of the pool for good.
     if (entryOf(object, 'labels', label) === owner && !recordOf(object, label)) await giveBack(target, object, signal);
     throw notStoredError(object, label);
   });

@@ -52,7 +52,7 @@ describe('FreeList', () => {
     expect(freeList.available).toBe(0);
   });
 
-  test("the deletion of a namesake's predecessor leaves it listed", () => {
+  test('an object stays listed when an earlier one of the same name is deleted', () => {
     const { freeList } = freeListOf();
     freeList.beginRead()([free(5, 'new')]);
     freeList.remove(free(4, 'old'));
@@ -84,9 +84,12 @@ describe('FreeList', () => {
 });
 
 describe('the stored record', () => {
-  test.each(['', '{', 'null', '[]', '{"id":1,"owner":"me"}', '{"id":"i","owner":"other"}'])('%j is none', (text) => {
-    expect(recordOf(annotated(1, text), 'by')).toBeUndefined();
-  });
+  test.each(['', '{', 'null', '[]', '{"id":1,"owner":"me"}', '{"id":"i","owner":"other"}'])(
+    '%j is not a record',
+    (text) => {
+      expect(recordOf(annotated(1, text), 'by')).toBeUndefined();
+    },
+  );
 
   test.each([0, -1, '5', null])('a ttl of %j never expires', (ttlMs) => {
     expect(recordOf(held(1, { ttlMs }), 'by')).toEqual({ id: 'i', owner: 'me' });

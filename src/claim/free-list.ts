@@ -8,13 +8,13 @@ type Source = 'cache' | 'list' | 'response';
 
 interface Entry<T> {
   object: T;
-  /** Unless it is the cache, the cache may still deliver older states. */
+  /** Where `object` came from. After a list or a response, the cache may still deliver older states. */
   source: Source;
   changedAt: number;
-  /** Names the expiring claim and its renewal. Its time runs from when we first saw that name. */
+  /** Identifies an expiring claim and its latest renewal. The time to live runs from when we first saw this value. */
   term: string | undefined;
   cancelExpiry: (() => void) | undefined;
-  /** The place in the list of free objects, or -1. */
+  /** The index in the array of free objects, or -1 if the entry is not in it. */
   slot: number;
 }
 
@@ -23,14 +23,15 @@ export interface FreeListOptions<T> {
   readonly clock: Clock;
   /** Whether the object could be claimed if nobody held it. */
   usable(object: T): boolean;
-  /** Only the server can say whether an object belongs to the pool, as with a field selector. */
+  /** True if only the server can tell whether an object belongs to the pool, as with a field selector. */
   readonly serverSelects: boolean;
   onFree(): void;
 }
 
 /**
- * What one process believes to be free: the cache, corrected by the responses that it has had since.
- * It only picks candidates. The server checks each claim, and "none free" takes a consistent read.
+ * The objects that one process believes to be free, based on the cache and on responses that are newer than it. The
+ * list only supplies candidates: the server checks each claim, and only a consistent read can confirm that nothing is
+ * free.
  */
 export class FreeList<T extends KubeObject> {
   readonly #options: FreeListOptions<T>;
@@ -59,16 +60,22 @@ export class FreeList<T extends KubeObject> {
     if (!entry || entry.source === 'cache' || !isOlder(object, entry.object)) this.#set(object, 'cache');
   }
 
-  /** A response can come after the object's last event, so it never adds an entry that nothing would remove. */
+  /**
+   * Updates an existing entry from a response. It never adds an entry, because the response may arrive after the
+   * object's last watch event, and then nothing would remove that entry.
+   */
   fromResponse(seen: T, object: T): void {
     const entry = this.#entries.get(keyOf(object));
     if (!entry || object.metadata.resourceVersion === entry.object.metadata.resourceVersion) return;
-    // The response followed `seen`, even if an etcd restore has made its version the lower one.
+    // The response is newer than `seen`, even if an etcd restore has given it a lower resourceVersion.
     const unchanged = entry.object.metadata.resourceVersion === seen.metadata.resourceVersion;
     if (unchanged || !isOlder(object, entry.object)) this.#set(object, 'response');
   }
 
-  /** Call it before a consistent read. The result takes the objects read, over all that was known before. */
+  /**
+   * Call this before a consistent read, and pass the objects read to the returned function. They replace whatever was
+   * known before the read began, but not a newer state that arrived during it.
+   */
   beginRead(): (objects: readonly T[]) => void {
     const began = this.#changes;
     return (objects) => {
@@ -80,7 +87,10 @@ export class FreeList<T extends KubeObject> {
     };
   }
 
-  /** Believes `objects` alone. After an etcd restore, a higher version is not a newer one. */
+  /**
+   * Replaces every entry with `objects`. It compares no versions, since after an etcd restore a higher one may be
+   * older.
+   */
   reset(objects: readonly T[]): void {
     for (const { object } of this.#entries.values()) this.remove(object);
     for (const object of objects) this.#set(object, 'cache');
@@ -95,7 +105,7 @@ export class FreeList<T extends KubeObject> {
     this.#entries.delete(keyOf(object));
   }
 
-  /** Whether this very state of the object may be claimed. */
+  /** Whether the object may be claimed in exactly this state. */
   claimable(object: T): boolean {
     const { label, usable } = this.#options;
     if (entryOf(object, 'labels', label) === undefined) return usable(object);
@@ -103,7 +113,10 @@ export class FreeList<T extends KubeObject> {
     return !!entry && this.#expired.has(entry) && entry.term === this.#termOf(object)?.name && usable(object);
   }
 
-  /** Sets a free object aside. The pick is random, so that processes seldom want the same one. */
+  /**
+   * Takes a free object off the list until `unreserve`. The pick is random, so that processes seldom choose the same
+   * one.
+   */
   reserve(): T | undefined {
     const entry = this.#free[Math.floor(Math.random() * this.#free.length)];
     if (!entry) return undefined;

@@ -33,8 +33,8 @@ export async function readObject<T extends KubeObject>(
 }
 
 /**
- * Sends the conditional patch that `plan` makes for the object. While the condition fails, reads the
- * object and plans again. It gives up only when `plan` declines a state that was just read.
+ * Sends the conditional patch that `plan` makes for the object. Each time the condition fails, it reads the object and
+ * calls `plan` again. It gives up only when `plan` returns undefined for a state that was just read.
  */
 export async function guardedPatch<T extends KubeObject>(
   target: Target<T>,

@@ -16,9 +16,15 @@ import { DEFAULT_TIMEOUT_MS, waitScope } from './wait-scope.ts';
 export interface Claim<T> {
   /** The object as it was when claimed. */
   readonly object: T;
-  /** The owner whose claim had expired, if the object was taken over. It may hold what that owner left. */
+  /**
+   * The previous owner, if the object was taken over from an expired claim. The object may still contain what that
+   * owner left.
+   */
   readonly takenFrom: string | undefined;
-  /** Aborts when the claim is released or lost, or the pool stops. With `ttlMs`, that is before it can expire. */
+  /**
+   * Aborts when the claim is released or lost, or the pool stops. With `ttlMs`, it aborts before another process can
+   * see the claim as expired.
+   */
   readonly signal: AbortSignal;
   /**
    * Gives the object back. False means that this claim no longer held it, and nothing was changed.
@@ -27,11 +33,11 @@ export interface Claim<T> {
   release(options?: WaitOptions): Promise<boolean>;
 }
 
-/** Shares of the time to live. What is left after giving up covers clock drift and late timers. */
+/** Fractions of the time to live. The time that remains after giving up allows for clock drift and late timers. */
 const RENEW_AFTER = 0.25;
 const GIVE_UP_AFTER = 0.8;
 
-/** The holder's side of a claim: it renews it, and ends it as soon as it is in doubt. */
+/** A claim that this process holds. It renews the claim, and aborts `signal` as soon as the claim may be lost. */
 export class HeldClaim<T extends KubeObject> implements Claim<T> {
   readonly object: T;
   readonly takenFrom: string | undefined;
@@ -56,7 +62,7 @@ export class HeldClaim<T extends KubeObject> implements Claim<T> {
   }
 
   get signal(): AbortSignal {
-    // Timers are late after the process was frozen or busy.
+    // Check the clock here too, because the expiry timer fires late after the process was frozen or busy.
     if (this.#target.kube.clock.monotonic() >= this.#giveUpAt) this.#expire();
     return this.#controller.signal;
   }
@@ -80,14 +86,16 @@ export class HeldClaim<T extends KubeObject> implements Claim<T> {
     this.#controller.abort(reason);
   }
 
-  /** Takes note of what the cache shows, which may be older than the claim. */
+  /**
+   * Checks the claim against the cached object, which may be older than the claim, and ends the claim if it is lost.
+   */
   review(cached: T | undefined): void {
     if (cached && this.#holds(cached)) return;
     if (cached && compareVersions(cached.metadata.resourceVersion, this.object.metadata.resourceVersion) > 0) {
       this.#loseTo(cached);
       return;
     }
-    // An object also leaves the cache when it leaves the selector, so only the server can say.
+    // An object also leaves the cache when it leaves the selector, so ask the server whether the claim holds.
     const { signal } = this.#controller;
     const { object } = this;
     const read = (round: AbortSignal): Promise<T | undefined> =>

@@ -9,7 +9,7 @@ import { FreeList } from './free-list.ts';
 import type { Target } from './guarded-patch.ts';
 import type { PoolOptions } from './options.ts';
 
-/** A pool's objects: which belong to it and may be taken, by the cache's word and by the server's. */
+/** Decides which objects belong to a pool and may be claimed, using both the cache and reads from the server. */
 export class Members<T extends KubeObject> {
   readonly factory: InformerFactory;
   readonly informer: Informer<T>;
@@ -39,14 +39,14 @@ export class Members<T extends KubeObject> {
     return this.freeList.claimable(current);
   }
 
-  /** Takes note of what a response said of `seen`; undefined means that it is gone. */
+  /** Updates the free list with the state of `seen` that a response returned. Undefined means that it was deleted. */
   learn(seen: T, current: T | undefined): void {
-    // What the cache does not hold, no event would ever remove.
+    // Drop an object that is not in the cache, because no watch event would ever remove it from the free list.
     if (current && this.informer.get(seen)) this.freeList.fromResponse(seen, current);
     else this.freeList.remove(seen);
   }
 
-  /** A consistent read, which corrects the freeList. Resolves with whether anything could be claimed. */
+  /** Corrects the free list with a consistent read, and resolves with whether any object could be claimed. */
   async read(signal: AbortSignal): Promise<boolean> {
     const { kube, resource, label } = this.#target;
     const { selector = '', fieldSelector } = this.#options;

@@ -17,7 +17,10 @@ export interface PoolOptions<T extends KubeObject> {
   readonly eligible?: ((object: T) => unknown) | undefined;
   /** Renew claims, and let others take one that has not been renewed for this long. Default: claims never expire. */
   readonly ttlMs?: number | undefined;
-  /** Hears what has no caller to go to, such as a throw from `eligible`. Default: the client's logger, or a warning. */
+  /**
+   * Receives errors that no call can reject with, such as a throw from `eligible`. Default: the client's logger, or
+   * else a process warning.
+   */
   readonly onError?: ((error: Error) => void) | undefined;
 }
 

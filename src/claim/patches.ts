@@ -34,15 +34,15 @@ export function recordPatch(object: KubeObject, label: string, record: ClaimReco
 }
 
 /**
- * Takes exactly this version of the object. So all that was judged of it holds at the write, and
- * a copy of the request that is still on its way can do nothing once the object has changed.
+ * Claims the object only at this exact resourceVersion. Every check made on `object` therefore still holds at the
+ * write, and a delayed copy of the request does nothing once the object has changed.
  */
 export function takePatch(object: KubeObject, label: string, record: ClaimRecord): JsonPatchOperation[] {
   const path = '/metadata/resourceVersion';
   return [{ op: 'test', path, value: object.metadata.resourceVersion }, ...recordPatch(object, label, record)];
 }
 
-/** Undefined if the claim `id` no longer holds the object. */
+/** Renews the claim `id`. Returns undefined if that claim no longer holds the object. */
 export function renewPatch(object: KubeObject, label: string, id: string): JsonPatchOperation[] | undefined {
   const record = recordOf(object, label);
   if (record?.id !== id) return undefined;

@@ -72,8 +72,8 @@ export class Pool<T extends KubeObject> {
   }
 
   /**
-   * Claims a free object for `owner`. Undefined means that the server, not just the cache, had none.
-   * It tries through outages for `timeoutMs`, by default a minute.
+   * Claims a free object for `owner`. It returns `undefined` only after a consistent read confirms that nothing is
+   * free. It retries through outages for `timeoutMs`, by default a minute.
    */
   tryClaim(owner: string, options: WaitOptions = {}): Promise<Claim<T> | undefined> {
     return this.#request(owner, false, { ...options, timeoutMs: options.timeoutMs ?? DEFAULT_TIMEOUT_MS });
@@ -85,8 +85,9 @@ export class Pool<T extends KubeObject> {
   }
 
   /**
-   * Rejects waiting claims and ends renewals. Objects that are held stay claimed. A write under way is seen through and
-   * undone; if that takes more than `timeoutMs` (default: 10 s), it rejects with a ClaimError that names the object.
+   * Rejects waiting claims and ends renewals. Objects that are held stay claimed. It waits for each claim in flight,
+   * and releases the object if that claim succeeded. If this takes more than `timeoutMs` (default: 10 s), it rejects
+   * with a ClaimError that names the object.
    */
   async stop({ signal, timeoutMs = STOP_TIMEOUT_MS }: WaitOptions = {}): Promise<void> {
     if (this.#stopping) return this.#stopping.catch(() => {});
@@ -133,7 +134,7 @@ export class Pool<T extends KubeObject> {
     onAbort(claim.signal, () => {
       if (this.#heldClaims.get(key) === claim) this.#heldClaims.delete(key);
     });
-    // The watch may have been quicker than the response, and have shown the claim's end already.
+    // The watch may be ahead of the response, so the cache may already show that this claim has ended.
     const cached = this.informer.get(object);
     if (!cached || compareVersions(cached.metadata.resourceVersion, object.metadata.resourceVersion) > 0) {
       claim.review(cached);

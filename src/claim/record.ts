@@ -2,7 +2,7 @@ import type { KubeObject } from '../api/object.ts';
 
 /** What a claim stores beside its label, as JSON in one annotation. */
 export interface ClaimRecord {
-  /** Unique to one claim on one object, which the owner need not be. */
+  /** Identifies one claim on one object. The owner cannot do that, since several claims may share an owner. */
   readonly id: string;
   readonly owner: string;
   /** Others may take the object once they have seen the annotation unchanged for this long. */
@@ -16,13 +16,16 @@ export function annotationKey(label: string): string {
   return label.includes('/') ? label.replace('/', '.claim.kinform.dev/') : `claim.kinform.dev/${label}`;
 }
 
-/** A label or an annotation. Keys such as `constructor` are ordinary keys. */
+/** Reads one label or annotation. Keys such as `constructor` are treated as ordinary keys. */
 export function entryOf(object: KubeObject, map: 'labels' | 'annotations', key: string): string | undefined {
   const entries = object.metadata[map];
   return entries && Object.hasOwn(entries, key) ? entries[key] : undefined;
 }
 
-/** The record behind the label. An annotation that is garbled, or left over from another owner, is none. */
+/**
+ * Reads the claim's record. Returns undefined if the label or annotation is absent, or if the annotation is malformed
+ * or names another owner than the label does.
+ */
 export function recordOf(object: KubeObject, label: string): ClaimRecord | undefined {
   const owner = entryOf(object, 'labels', label);
   const text = entryOf(object, 'annotations', annotationKey(label));

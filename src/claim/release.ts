@@ -10,7 +10,9 @@ import { recordPatch } from './patches.ts';
 import { entryOf, recordOf } from './record.ts';
 import { DEFAULT_TIMEOUT_MS, waitScope } from './wait-scope.ts';
 
-/** Removes the claim that `held` shows, through outages, and never a later claim by the same owner. */
+/**
+ * Removes the claim that `held` shows, and retries through outages. It never removes a later claim by the same owner.
+ */
 export async function giveBack<T extends KubeObject>(
   target: Target<T>,
   held: T,

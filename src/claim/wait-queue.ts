@@ -13,23 +13,26 @@ import { giveBack } from './release.ts';
 
 interface Waiter<T extends KubeObject> {
   readonly owner: string;
-  /** Stays in line when none is free. */
+  /** Whether the caller stays in the queue when no object is free. */
   readonly waitsForFree: boolean;
   busy: boolean;
   resolve(claim: HeldClaim<T> | undefined): void;
   reject(error: unknown): void;
 }
 
-/** Serves one process's callers in the order in which they came, each with an object set aside for it alone. */
+/**
+ * Serves one process's callers in order of arrival. It reserves a different free object for each attempt, so callers in
+ * one process never race each other.
+ */
 export class WaitQueue<T extends KubeObject> {
-  /** The outage that holds attempts up, for a timeout's message. */
+  /** The latest failure that is delaying attempts. A timeout quotes it in its message. */
   lastFailure: Error | undefined;
   readonly #target: Target<T>;
   readonly #members: Members<T>;
   readonly #ttlMs: number | undefined;
   readonly #grant: (grant: Grant<T>) => HeldClaim<T>;
   readonly #waiters = new Set<Waiter<T>>();
-  /** The waiters that no consistent read has yet found the pool empty for. */
+  /** The waiters for which no consistent read has yet confirmed that nothing is free. */
   readonly #unchecked = new Set<Waiter<T>>();
   readonly #attempts = new Map<Promise<void>, string>();
   readonly #concurrency = new ConcurrencyLimit();
@@ -50,7 +53,7 @@ export class WaitQueue<T extends KubeObject> {
     this.#grant = grant;
   }
 
-  /** Resolves with undefined only if not `waitsForFree`. */
+  /** Queues a caller. It resolves with undefined only if `waitsForFree` is false and nothing is free. */
   request(owner: string, waitsForFree: boolean, signal: AbortSignal): Promise<HeldClaim<T> | undefined> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
@@ -77,7 +80,7 @@ export class WaitQueue<T extends KubeObject> {
     });
   }
 
-  /** Has the server asked again for all who wait. */
+  /** Makes every waiter need a new consistent read, which finds free objects that a stale cache misses. */
   recheck(): void {
     for (const waiter of this.#waiters) this.#unchecked.add(waiter);
     this.wake();
@@ -92,7 +95,10 @@ export class WaitQueue<T extends KubeObject> {
     });
   }
 
-  /** Turns all callers away, and gives back what was won for them. Rejects if `signal` aborts before that is sure. */
+  /**
+   * Rejects every waiter, and releases any object that an attempt in flight wins. It rejects if `signal` aborts before
+   * the outcome of those attempts is known.
+   */
   async stop(reason: Error, signal: AbortSignal): Promise<void> {
     for (const waiter of this.#waiters) waiter.reject(reason);
     let unsettled: string[] = [];
@@ -119,7 +125,7 @@ export class WaitQueue<T extends KubeObject> {
       });
       this.#attempts.set(attempt, `${keyOf(object)} for ${JSON.stringify(waiter.owner)}`);
     }
-    // While an attempt is open, the server would show its object as free.
+    // Read only when no attempt is in flight, because the server may still list that attempt's object as free.
     if (freeList.available === 0 && this.#attempts.size === 0 && this.#unchecked.size > 0 && !this.#read) {
       void this.#confirmEmpty();
     }
@@ -164,7 +170,7 @@ export class WaitQueue<T extends KubeObject> {
     }
   }
 
-  /** Counts an attempt as active until the result is aborted, or the attempt stalls. */
+  /** Counts an attempt against the concurrency limit until the returned controller is aborted or the attempt stalls. */
   #takeSlot(): AbortController {
     const slot = new Scope();
     this.#active++;
@@ -177,7 +183,10 @@ export class WaitQueue<T extends KubeObject> {
     return slot;
   }
 
-  /** "None free" takes a consistent read that began after the caller came. Never rejects. */
+  /**
+   * Asks the server whether anything is free. A caller is told that nothing is free only after a consistent read that
+   * began after its call. Never rejects.
+   */
   async #confirmEmpty(): Promise<void> {
     const covered = [...this.#unchecked];
     this.#read = new AbortController();
