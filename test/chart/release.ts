@@ -15,7 +15,7 @@ export const NAMESPACE = 'kinform';
 const { binaries, dir } = inject('plane');
 export const HELM = which.sync('helm', {
   path: [dirname(binaries.apiServer), process.env.PATH].join(delimiter),
-  nothrow: process.env.KINFORM_REQUIRE_SHARED !== '1',
+  nothrow: process.env.KINFORM_REQUIRE_HELM !== '1',
 } as { path: string; nothrow: true });
 
 export async function helm(args: string[], kubeconfig?: string) {
