@@ -6,13 +6,13 @@ import { chartOf } from './chart.ts';
 import { type Figure, holds, tableOf } from './figures.ts';
 import { inLab } from './lab.ts';
 import { aggregator } from './rows/aggregator.ts';
-import { reconcile } from './rows/reconcile.ts';
+import { owners, reconcile } from './rows/reconcile.ts';
 import { churn, scale, updates } from './rows/replayed.ts';
 import { sync, unique } from './rows/sync.ts';
 import { webhook } from './rows/webhook.ts';
 import { CLIENT_NODE_VERSION, prepareTools, ROOT, type Tools } from './tools.ts';
 
-const ROWS = { sync, unique, updates, scale, churn, reconcile, aggregator, webhook };
+const ROWS = { sync, unique, updates, scale, churn, reconcile, owners, aggregator, webhook };
 const FIGURES = /(?<=<!-- figures -->\n)[\s\S]*(?=<!-- \/figures -->)/;
 
 type Row = keyof typeof ROWS;
