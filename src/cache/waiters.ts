@@ -1,6 +1,6 @@
 import { onAbort, Scope } from '../core/abort.ts';
 import type { Clock } from '../core/clock.ts';
-import { checkDuration } from '../core/durations.ts';
+import { checkDuration } from '../core/numbers.ts';
 import { checkKnown } from '../core/options.ts';
 import type { WaitOptions } from './types.ts';
 

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { KubeObject } from '../api/object.ts';
+import { mayHaveHappened } from '../client/errors.ts';
 import type { JsonPatchOperation } from '../client/options.ts';
 import { notStoredError } from './errors.ts';
-import { isOutage, leavesDoubt, persist } from './failures.ts';
+import { isOutage, persist } from './failures.ts';
 import { guardedPatch, type Target } from './guarded-patch.ts';
 import { renewPatch, takePatch } from './patches.ts';
 import { type ClaimRecord, entryOf, recordOf } from './record.ts';
@@ -72,7 +73,7 @@ export async function acquire<T extends KubeObject>(
     return takePatch(object, label, record);
   };
   const retryIf = (error: Error): boolean => {
-    if (sentVersion !== undefined && leavesDoubt(error)) mayLandUntil = clock.monotonic() + MAX_IN_FLIGHT_MS;
+    if (sentVersion !== undefined && mayHaveHappened(error)) mayLandUntil = clock.monotonic() + MAX_IN_FLIGHT_MS;
     onFailure(error);
     return isOutage(error) || (roundAt < mayLandUntil && !target.kube.closed.aborted);
   };

@@ -1,35 +1,19 @@
-import { ApiError, ConnectionError, NotFoundError, TooManyRequestsError } from '../client/errors.ts';
+import { ApiError, ConnectionError, fromWebhook, isMissingObject } from '../client/errors.ts';
 import { Scope, sleep } from '../core/abort.ts';
 import { backoffMs, jitter } from '../core/backoff.ts';
 import type { Clock } from '../core/clock.ts';
 import { DecodeError, TimeoutError, toError } from '../core/errors.ts';
 
-/** A webhook may refuse with any code, but the server always words the refusal in one of these ways. */
-function fromWebhook({ status }: ApiError): boolean {
-  return /admission webhook "|failed calling webhook "/.test(status.message ?? '');
-}
-
-/** The object is missing, as opposed to its resource. */
-export function isGone(error: unknown): boolean {
-  return error instanceof NotFoundError && Boolean(error.status.details?.name) && !fromWebhook(error);
-}
-
 /** A failed JSON-patch `test` is a 422 with no causes. Validation and admission policies list theirs. */
 export function isFailedCondition(error: unknown): boolean {
   if (!(error instanceof ApiError) || fromWebhook(error)) return false;
-  return isGone(error) || error.code === 409 || (error.code === 422 && !error.status.details?.causes?.length);
+  return isMissingObject(error) || error.code === 409 || (error.code === 422 && !error.status.details?.causes?.length);
 }
 
 /** No verdict came, so asking again may help. */
 export function isOutage(error: unknown): boolean {
   if (error instanceof ApiError) return (error.code >= 500 || error.code === 429) && !fromWebhook(error);
   return error instanceof ConnectionError || error instanceof TimeoutError || error instanceof DecodeError;
-}
-
-/** Whether a write that failed in this way may have happened, or may yet. */
-export function leavesDoubt(error: Error): boolean {
-  if (error instanceof ConnectionError) return error.sent;
-  return isOutage(error) && !(error instanceof TooManyRequestsError);
 }
 
 export interface PersistOptions {

@@ -2,8 +2,9 @@ import type { ObjectRef } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import type { Resource } from '../api/resource.ts';
 import type { Kube } from '../client/client.ts';
+import { isMissingObject } from '../client/errors.ts';
 import type { JsonPatchOperation, RequestOptions } from '../client/options.ts';
-import { isFailedCondition, isGone } from './failures.ts';
+import { isFailedCondition } from './failures.ts';
 
 /** One label of one resource. */
 export interface Target<T extends KubeObject> {
@@ -27,7 +28,7 @@ export async function readObject<T extends KubeObject>(
     const object = await kube.get(resource, ref, options);
     return uid === undefined || object.metadata.uid === uid ? object : undefined;
   } catch (error) {
-    if (isGone(error)) return undefined;
+    if (isMissingObject(error)) return undefined;
     throw error;
   }
 }

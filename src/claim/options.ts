@@ -1,6 +1,6 @@
 import type { KubeObject } from '../api/object.ts';
-import { checkDuration } from '../core/durations.ts';
 import { UsageError } from '../core/errors.ts';
+import { checkDuration } from '../core/numbers.ts';
 import { checkKnown } from '../core/options.ts';
 import { checkLabel, parseSelector, type Selector } from '../labels/index.ts';
 import { annotationKey } from './record.ts';

@@ -3,8 +3,9 @@ import type { KubeObject } from '../api/object.ts';
 import type { Resource } from '../api/resource.ts';
 import type { WaitOptions } from '../cache/types.ts';
 import type { Kube } from '../client/client.ts';
+import { mayHaveHappened } from '../client/errors.ts';
 import { checkLabel, checkValue } from '../labels/label.ts';
-import { isOutage, leavesDoubt, persist } from './failures.ts';
+import { isOutage, persist } from './failures.ts';
 import { guardedPatch, type Outcome, readObject, type Target } from './guarded-patch.ts';
 import { recordPatch } from './patches.ts';
 import { entryOf, recordOf } from './record.ts';
@@ -24,7 +25,7 @@ export async function giveBack<T extends KubeObject>(
     recordOf(object, label)?.id === recordOf(held, label)?.id;
   let unanswered = false;
   const retryIf = (error: Error): boolean => {
-    unanswered ||= leavesDoubt(error);
+    unanswered ||= mayHaveHappened(error);
     return isOutage(error);
   };
   const { written, object } = await persist<Outcome<T>>(target.kube.clock, { signal, retryIf }, (round, failures) =>

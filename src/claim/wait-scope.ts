@@ -1,8 +1,8 @@
 import type { WaitOptions } from '../cache/types.ts';
 import { Scope } from '../core/abort.ts';
 import type { Clock } from '../core/clock.ts';
-import { checkDuration } from '../core/durations.ts';
 import { TimeoutError } from '../core/errors.ts';
+import { checkDuration } from '../core/numbers.ts';
 
 export const DEFAULT_TIMEOUT_MS = 60_000;
 

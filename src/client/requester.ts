@@ -1,9 +1,9 @@
 import { abortable, Scope, sleep } from '../core/abort.ts';
 import { systemClock } from '../core/clock.ts';
-import { checkDuration } from '../core/durations.ts';
 import { DecodeError, StoppedError, TimeoutError } from '../core/errors.ts';
 import { Listeners } from '../core/listeners.ts';
 import type { Logger } from '../core/logger.ts';
+import { checkDuration } from '../core/numbers.ts';
 import { type RateLimit, TokenBucket } from '../core/token-bucket.ts';
 import { contentTypeOf, readBytes, statusOf } from './body.ts';
 import type { ClusterConfig, Credential } from './config/config.ts';

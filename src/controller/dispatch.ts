@@ -4,7 +4,7 @@ import type { KubeObject } from '../api/object.ts';
 import { isMissingObject } from '../client/errors.ts';
 import { abortable } from '../core/abort.ts';
 import { KinformError } from '../core/errors.ts';
-import { checkMs } from '../queue/check.ts';
+import { checkFiniteDuration } from '../core/numbers.ts';
 import { covers } from './caches.ts';
 import { keyContext, reconcileContext } from './context/context.ts';
 import type { Run } from './context/run.ts';
@@ -132,5 +132,7 @@ function checked(returned: unknown): ReconcileResult {
   if (requeueAfter !== undefined || requeue !== undefined) {
     throw new TerminalError('to run again, return { requeueAfterMs }; there is no requeue or requeueAfter');
   }
-  return requeueAfterMs === undefined ? {} : { requeueAfterMs: checkMs('requeueAfterMs', requeueAfterMs as number) };
+  return requeueAfterMs === undefined
+    ? {}
+    : { requeueAfterMs: checkFiniteDuration('requeueAfterMs', requeueAfterMs as number) };
 }

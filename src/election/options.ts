@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { checkDuration } from '../core/durations.ts';
 import { UsageError } from '../core/errors.ts';
+import { checkDuration } from '../core/numbers.ts';
 import { checkKnown } from '../core/options.ts';
 
 export interface LeaderElectionOptions {

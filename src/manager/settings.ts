@@ -1,5 +1,5 @@
-import { checkDuration } from '../core/durations.ts';
 import { UsageError } from '../core/errors.ts';
+import { checkCount, checkDuration } from '../core/numbers.ts';
 import { checkKnown } from '../core/options.ts';
 import type { ManagerOptions, TaskGroup, TaskOptions } from './options.ts';
 
@@ -33,6 +33,5 @@ export function groupOf(options: TaskOptions): TaskGroup {
 
 /** Node would take a string that is not a number for the path of a socket. */
 function checkPort(what: string, port: number | undefined): void {
-  if (port !== undefined && Number.isInteger(port) && port >= 0 && port <= 65_535) return;
-  throw new UsageError(`${what}.port must be a number from 0 to 65535, not ${JSON.stringify(port)}`);
+  checkCount(`${what}.port`, port as number, 0, 65_535);
 }

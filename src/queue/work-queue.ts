@@ -3,9 +3,9 @@ import { type BackoffOptions, backoffMs } from '../core/backoff.ts';
 import { type Clock, systemClock } from '../core/clock.ts';
 import { toError, UsageError } from '../core/errors.ts';
 import { yieldIfBusy } from '../core/event-loop.ts';
+import { checkCount, checkFiniteDuration } from '../core/numbers.ts';
 import { checkKnown } from '../core/options.ts';
 import { TokenBucket } from '../core/token-bucket.ts';
-import { checkCount, checkMs } from './check.ts';
 import { Lanes, moreUrgent, PRIORITIES, type Priority } from './lanes.ts';
 import {
   type AddOptions,
@@ -51,10 +51,13 @@ export class WorkQueue<K extends NonNullable<unknown> = string> {
     checkKnown('a work queue', options, [...PACING_OPTIONS, 'clock', 'observer']);
     const { baseMs, maxMs } = options.backoff ?? { baseMs: 5, maxMs: 1_000_000 };
     this.#clock = options.clock ?? systemClock;
-    this.#backoff = { baseMs: checkMs('backoff.baseMs', baseMs), maxMs: checkMs('backoff.maxMs', maxMs) };
+    this.#backoff = {
+      baseMs: checkFiniteDuration('backoff.baseMs', baseMs),
+      maxMs: checkFiniteDuration('backoff.maxMs', maxMs),
+    };
     this.#bucket = new TokenBucket(options.rateLimit ?? { qps: 10, burst: 100 }, this.#clock);
-    this.#debounceMs = checkMs('debounceMs', options.debounceMs ?? 0);
-    this.#maxDebounceMs = checkMs('maxDebounceMs', options.maxDebounceMs ?? 10 * this.#debounceMs);
+    this.#debounceMs = checkFiniteDuration('debounceMs', options.debounceMs ?? 0);
+    this.#maxDebounceMs = checkFiniteDuration('maxDebounceMs', options.maxDebounceMs ?? 10 * this.#debounceMs);
     this.#observer = options.observer;
     this.#timetable = new Timetable(this.#clock, (entry) => this.#release(entry));
   }
@@ -82,7 +85,7 @@ export class WorkQueue<K extends NonNullable<unknown> = string> {
     if (!PRIORITIES.includes(priority)) {
       throw new UsageError(`a priority is one of ${PRIORITIES.join(', ')}, not ${String(priority)}`);
     }
-    if (delayMs !== undefined) checkMs('delayMs', delayMs);
+    if (delayMs !== undefined) checkFiniteDuration('delayMs', delayMs);
     if (this.#shutDown) return;
     const entry = this.#waiting.get(key) ?? { key, priority, latest: Infinity, dueAt: undefined };
     this.#waiting.set(key, entry);

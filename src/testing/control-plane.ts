@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { checkDuration } from '../core/durations.ts';
 import { UsageError } from '../core/errors.ts';
+import { checkCount, checkDuration } from '../core/numbers.ts';
 import { Authority } from './authority.ts';
 import { findBinaries } from './binaries/find.ts';
 import type { Binaries } from './binaries/inspect.ts';
@@ -42,9 +42,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
 
 function checkOptions({ kubelet, apiServerArgs = [], crds = [] }: ControlPlaneOptions): void {
   const { nodes = 0, startMs = 0, stopMs = 0 } = (typeof kubelet === 'object' && kubelet) || {};
-  if (!Number.isInteger(nodes) || nodes < 0 || nodes > MAX_NODES) {
-    throw new UsageError(`the number of nodes must be a whole number from 0 to ${MAX_NODES}, not ${nodes}`);
-  }
+  checkCount('the number of nodes', nodes, 0, MAX_NODES);
   checkDuration('kubelet.startMs', startMs);
   checkDuration('kubelet.stopMs', stopMs);
   if (!Array.isArray(crds)) throw new UsageError('crds must be a list of CRDs or files');

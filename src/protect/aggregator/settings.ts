@@ -1,7 +1,8 @@
 import { withFields } from '../../core/logger.ts';
+import { checkCount, checkNumbers } from '../../core/numbers.ts';
 import { checkKnown } from '../../core/options.ts';
-import { type BackoffOptions, type Clock, formatSelector, type Kube, type Logger, UsageError } from '../../index.ts';
-import { checkCellId, checkNumbers, defaultSettings, type Settings } from '../model/settings.ts';
+import { type BackoffOptions, type Clock, formatSelector, type Kube, type Logger } from '../../index.ts';
+import { checkCellId, defaultSettings, type Settings } from '../model/settings.ts';
 import { type Notify, notifier } from '../observer.ts';
 import type { AggregatorObserver, AggregatorOptions, SyncTimeAlgorithm } from './options.ts';
 import { algorithmOf } from './sync-time.ts';
@@ -59,9 +60,9 @@ export function aggregatorSettings(options: AggregatorOptions): AggregatorSettin
   const { baseMs = 100, maxMs = 60_000 } = options.backoff ?? {};
   checkCellId(cellId);
   checkNumbers(0, { podRelistMs, 'rateJitter.low': low, 'backoff.baseMs': baseMs, 'backoff.maxMs': maxMs });
-  checkNumbers(1, { requestDeadlineMs, concurrency });
+  checkNumbers(1, { requestDeadlineMs });
   checkNumbers(low, { 'rateJitter.high': high });
-  if (!Number.isInteger(concurrency)) throw new UsageError(`concurrency must be a whole number, not ${concurrency}`);
+  checkCount('concurrency', concurrency);
   const logger = withFields(options.logger ?? core.logger, { cell: cellId });
   return {
     core,

@@ -1,8 +1,8 @@
 import { sleep } from '../../core/abort.ts';
 import { toError } from '../../core/errors.ts';
+import { checkNumbers } from '../../core/numbers.ts';
 import { type Draft, type Leadership, matchesSelector, NotFoundError, Pod, UsageError } from '../../index.ts';
 import { UPDATE_TRIGGER_TIME_ANNOTATION } from '../model/names.ts';
-import { checkNumbers } from '../model/settings.ts';
 import type { UpdateTriggerOptions } from './options.ts';
 import type { AggregatorSettings } from './settings.ts';
 

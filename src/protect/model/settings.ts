@@ -1,4 +1,5 @@
 import { UsageError } from '../../core/errors.ts';
+import { checkCount } from '../../core/numbers.ts';
 import type { AdmissionHistoryConfig, PodProtector } from './protector.ts';
 
 export type Settings = { readonly [Name in keyof AdmissionHistoryConfig]-?: number };
@@ -17,9 +18,7 @@ function overlay(base: Settings, config: AdmissionHistoryConfig | undefined): Se
 export function defaultSettings(config: AdmissionHistoryConfig = {}): Settings {
   for (const [name, value] of Object.entries(config)) {
     if (!Object.hasOwn(BUILT_IN, name)) throw new UsageError(`unknown default "${name}"; use ${NAMES.join(', ')}`);
-    if (value !== undefined && !usable(value)) {
-      throw new UsageError(`the default ${name} must be a whole number of 0 or more, not ${value}`);
-    }
+    if (value !== undefined) checkCount(`the default ${name}`, value, 0);
   }
   return overlay(BUILT_IN, config);
 }
@@ -27,15 +26,6 @@ export function defaultSettings(config: AdmissionHistoryConfig = {}): Settings {
 /** The schema lets a negative setting through. It gives way to the default, so the protector still holds. */
 export function settingsOf(protector: PodProtector, defaults: Settings): Settings {
   return overlay(defaults, protector.spec.admissionHistoryConfig);
-}
-
-/** Refuses a duration or size that is NaN, infinite or under `least`. */
-export function checkNumbers(least: number, options: Readonly<Record<string, number | undefined>>): void {
-  for (const [name, value] of Object.entries(options)) {
-    if (value !== undefined && !(Number.isFinite(value) && value >= least)) {
-      throw new UsageError(`${name} must be a number of ${least} or more, not ${value}`);
-    }
-  }
 }
 
 /** A cell's id is one segment of the webhook's path, and an item of `remove-cell-once`. */

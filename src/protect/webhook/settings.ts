@@ -1,6 +1,7 @@
+import { checkNumbers } from '../../core/numbers.ts';
 import { checkKnown } from '../../core/options.ts';
 import { type Clock, type Kube, type Logger, UsageError } from '../../index.ts';
-import { checkCellId, checkNumbers, defaultSettings, isCellId, type Settings } from '../model/settings.ts';
+import { checkCellId, defaultSettings, isCellId, type Settings } from '../model/settings.ts';
 import { type Notify, notifier } from '../observer.ts';
 import type { WebhookObserver, WebhookOptions } from './options.ts';
 

@@ -1,5 +1,4 @@
-import { checkDuration } from '../../core/durations.ts';
-import { UsageError } from '../../core/errors.ts';
+import { checkCount, checkDuration } from '../../core/numbers.ts';
 
 /** A request that reached a proxy. */
 export interface ProxiedRequest {
@@ -91,8 +90,6 @@ function checkFault({ times = 0, cutAfterBytes = 0, chunkBytes = 1, delayMs = 0,
     ['chunkBytes', chunkBytes, 1],
   ] as const;
   for (const [name, value, least] of counts) {
-    if (value !== Infinity && !(Number.isInteger(value) && value >= least)) {
-      throw new UsageError(`${name} must be a whole number, ${least} or more, not ${value}`);
-    }
+    if (value !== Infinity) checkCount(name, value, least);
   }
 }
