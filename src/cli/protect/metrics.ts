@@ -1,6 +1,6 @@
 import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
 import { every, systemClock } from '../../core/clock.ts';
-import type { Page } from './servers.ts';
+import type { Page } from '../../server/pages.ts';
 
 /** Podseidon's bounds in this range, so that an alert on one `le` keeps working. */
 const SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10];
@@ -59,7 +59,7 @@ export class Metrics {
 
   async page(): Promise<Page> {
     this.#sample();
-    return { code: 200, body: await this.#registry.metrics(), type: this.#registry.contentType };
+    return { body: await this.#registry.metrics(), contentType: this.#registry.contentType };
   }
 
   stop(): void {

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { destination, pino, stdTimeFunctions } from 'pino';
 import { Scope } from '../../core/abort.ts';
 import type { Logger } from '../../index.ts';
+import type { Page, Routes } from '../../server/pages.ts';
 import { interruptSignal } from '../interrupt.ts';
 import { Clients } from './clients.ts';
 import type { ComponentName } from './command.ts';
@@ -9,7 +10,7 @@ import { BUILDERS, type Component } from './components.ts';
 import { healthzServer, log, metricsServer } from './flags.ts';
 import { keepHeapSmall } from './heap.ts';
 import { Metrics } from './metrics.ts';
-import { listenersOf, type Page, type Routes, Servers } from './servers.ts';
+import { listenersOf, Servers } from './servers.ts';
 
 /** Runs components until a signal comes, or until one fails, which stops the others. */
 export async function runProtection(
@@ -41,7 +42,7 @@ export async function runProtection(
     await runTogether(components.values(), scope, logger);
   } finally {
     metrics.stop();
-    servers.close();
+    await servers.close();
     await Promise.all(opened.map((clients) => clients.close()));
   }
 }
@@ -66,11 +67,11 @@ async function runTogether(components: Iterable<Component>, scope: Scope, logger
 function probes(components: ReadonlyMap<string, Component>, stopping: AbortSignal): Routes {
   const ready = (): Page => {
     const waiting = [...components].filter(([, component]) => !component.ready).map(([name]) => name);
-    if (stopping.aborted) return { code: 503, body: 'stopping\n' };
-    return waiting.length > 0 ? { code: 503, body: `not ready: ${waiting.join(', ')}\n` } : { code: 200, body: 'ok\n' };
+    if (stopping.aborted) return { status: 503, body: 'stopping\n' };
+    return waiting.length > 0 ? { status: 503, body: `not ready: ${waiting.join(', ')}\n` } : { body: 'ok\n' };
   };
   return new Map([
-    ['/healthz', () => ({ code: 200, body: 'ok\n' })],
+    ['/healthz', () => ({ body: 'ok\n' })],
     ['/readyz', ready],
   ]);
 }

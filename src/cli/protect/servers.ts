@@ -1,11 +1,10 @@
-import { once } from 'node:events';
-import { readFile } from 'node:fs/promises';
-import { createServer, type RequestListener, type Server } from 'node:http';
-import { createServer as createSecureServer } from 'node:https';
-import type { AddressInfo } from 'node:net';
 import type { Command } from 'commander';
+import { toError } from '../../core/errors.ts';
+import { withFields } from '../../core/logger.ts';
 import { KinformError, type Logger, UsageError } from '../../index.ts';
-import type { ListenOptions, SecureListenOptions } from '../../protect/index.ts';
+import { HttpServer } from '../../server/http-server.ts';
+import type { ListenOptions, SecureListenOptions } from '../../server/options.ts';
+import { PAGE_GRACE_MS, pageHandler, type Routes } from '../../server/pages.ts';
 import type { FlagGroup } from './flag-group.ts';
 import type { ServerFlags } from './flags.ts';
 
@@ -13,14 +12,6 @@ export interface Listeners {
   readonly http: ListenOptions | undefined;
   readonly https: SecureListenOptions | undefined;
 }
-
-export interface Page {
-  readonly code: number;
-  readonly body: string;
-  readonly type?: string;
-}
-
-export type Routes = ReadonlyMap<string, () => Page | Promise<Page>>;
 
 export function listenersOf(group: FlagGroup<ServerFlags>, command: Command): Listeners {
   const flags = group.read(command);
@@ -42,49 +33,37 @@ function hostOf(address: string): string | undefined {
   return address === '::' || address === '' ? undefined : address;
 }
 
-/** The servers for probes and metrics. */
+/** Opens the ports for probes and metrics that the flags ask for, and logs each. */
 export class Servers {
-  readonly #servers: Server[] = [];
+  readonly #servers: HttpServer[] = [];
   readonly #logger: Logger;
 
   constructor(logger: Logger) {
     this.#logger = logger;
   }
 
-  async serve(name: string, { http, https }: Listeners, routes: Routes): Promise<void> {
-    const answer: RequestListener = async (request, response) => {
-      const { code, body, type = 'text/plain; charset=utf-8' } = await this.#page(routes, request.url ?? '');
-      response.writeHead(code, { 'content-type': type }).end(body);
-    };
+  /** `prefix` is that of the server's flags. */
+  async serve(prefix: string, { http, https }: Listeners, routes: Routes): Promise<void> {
     try {
-      if (http) await this.#listen(createServer(answer), http, name);
-      if (https) {
-        const [cert, key] = await Promise.all([readFile(https.certFile), readFile(https.keyFile)]);
-        await this.#listen(createSecureServer({ cert, key }, answer), https, `${name}-https`);
-      }
+      if (http) await this.#open(prefix, routes, (server) => server.listen(http));
+      if (https) await this.#open(`${prefix}-https`, routes, (server) => server.listenSecurely(https));
     } catch (cause) {
-      throw new KinformError(`cannot serve: ${(cause as Error).message}; check the --${name}-* flags`, { cause });
+      throw new KinformError(`cannot serve: ${toError(cause).message}; check the --${prefix}-* flags`, { cause });
     }
   }
 
-  close(): void {
-    for (const server of this.#servers) server.close().closeAllConnections();
+  async close(): Promise<void> {
+    await Promise.all(this.#servers.map((server) => server.close(PAGE_GRACE_MS)));
   }
 
-  async #page(routes: Routes, url: string): Promise<Page> {
-    try {
-      return (await routes.get(url.split('?', 1)[0] as string)?.()) ?? { code: 404, body: 'not found\n' };
-    } catch (err) {
-      this.#logger.error({ err }, 'cannot answer a request');
-      return { code: 500, body: 'failed; see the log\n' };
-    }
-  }
-
-  async #listen(server: Server, { host, port }: ListenOptions, name: string): Promise<void> {
-    // `closeAllConnections` misses one that has not finished its TLS handshake, which must not hold the process.
-    server.on('connection', (socket) => socket.unref());
-    await once(server.listen({ host, port }), 'listening');
-    this.#servers.push(server.on('error', (err) => this.#logger.error({ err, server: name }, 'a server failed')));
-    this.#logger.info({ server: name, port: (server.address() as AddressInfo).port }, 'listening');
+  async #open(name: string, routes: Routes, listen: (server: HttpServer) => Promise<number>): Promise<void> {
+    const logger = withFields(this.#logger, { server: name });
+    const describeFailure = (err: Error): string => {
+      logger.error({ err }, 'cannot answer a request');
+      return 'failed; see the log';
+    };
+    const server = new HttpServer(pageHandler(routes, { anyMethod: true, describeFailure }), { logger });
+    this.#servers.push(server);
+    logger.info({ port: await listen(server) }, 'listening');
   }
 }

@@ -1,6 +1,9 @@
 import type { Clock, Kube, Logger } from '../../index.ts';
+import type { ListenOptions, SecureListenOptions } from '../../server/options.ts';
 import type { Verdict } from '../model/admission.ts';
 import type { AdmissionHistoryConfig } from '../model/protector.ts';
+
+export type { ListenOptions, SecureListenOptions };
 
 export interface WebhookOptions {
   /** The cluster that holds the protectors. */
@@ -36,23 +39,6 @@ export interface WebhookOptions {
   readonly clock?: Clock | undefined;
   /** Default: the core client's. */
   readonly logger?: Logger | undefined;
-}
-
-export interface ListenOptions {
-  /** 0 picks a free one. */
-  readonly port: number;
-  /** Default: every interface. */
-  readonly host?: string | undefined;
-}
-
-export interface SecureListenOptions extends ListenOptions {
-  /** PEM files. They are read again when they change. */
-  readonly certFile: string;
-  readonly keyFile: string;
-  /** If given, a caller must show a certificate that one of these authorities signed. */
-  readonly clientCaFile?: string | undefined;
-  /** How often the files are checked for a change. Default: 10 s. */
-  readonly reloadMs?: number | undefined;
 }
 
 /** How a review ended, in the words of Podseidon's `webhook_request` metric. */

@@ -1,18 +1,6 @@
 // Reads an AdmissionReview. Every field that a decision uses is checked here, and nothing else is kept.
-import { KinformError } from '../../index.ts';
+import { HttpError } from '../../server/http-error.ts';
 import type { CountedPod } from '../model/health.ts';
-
-/** A request that is refused with an HTTP error. `reason` is one word, for metrics. */
-export class HttpError extends KinformError {
-  readonly code: number;
-  readonly reason: string;
-
-  constructor(code: number, reason: string, message: string) {
-    super(message);
-    this.code = code;
-    this.reason = reason;
-  }
-}
 
 type Annotations = Readonly<Record<string, string>>;
 

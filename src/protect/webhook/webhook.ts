@@ -1,18 +1,27 @@
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import { createServer as createSecureServer } from 'node:https';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { finished } from 'node:stream/promises';
 import { Scope } from '../../core/abort.ts';
 import { systemClock } from '../../core/clock.ts';
-import { InformerFactory, keyOf, StoppedError, TimeoutError, UsageError } from '../../index.ts';
+import { toError } from '../../core/errors.ts';
+import {
+  ConfigError,
+  InformerFactory,
+  KinformError,
+  keyOf,
+  StoppedError,
+  TimeoutError,
+  UsageError,
+} from '../../index.ts';
+import { readBody } from '../../server/body.ts';
+import { HttpError } from '../../server/http-error.ts';
+import { HttpServer } from '../../server/http-server.ts';
 import { ProtectorCache } from '../protector-cache.ts';
 import { answerOf, isAllowed } from './answer.ts';
-import { followCertificates, loadCertificates } from './certificates.ts';
 import { Ledger } from './ledger.ts';
-import { Listener } from './listener.ts';
-import type { WebhookOptions } from './options.ts';
-import { readBody, routeOf } from './request.ts';
-import { HttpError, parseReview } from './review.ts';
+import type { ListenOptions, WebhookOptions } from './options.ts';
+import { parseReview } from './review.ts';
 import { Reviewer } from './reviewer.ts';
+import { routeOf } from './route.ts';
 import { type WebhookSettings, webhookSettings } from './settings.ts';
 
 /** Reviews pod deletions and evictions, and admits one only after its protectors have stored a reservation. */
@@ -22,8 +31,7 @@ export class Webhook {
   readonly #protectors: ProtectorCache;
   readonly #reviewer: Reviewer;
   readonly #lifetime = new AbortController();
-  readonly #listeners: { http?: Listener; https?: Listener } = {};
-  readonly #answering = new Set<Promise<void>>();
+  readonly #servers: { http?: HttpServer; https?: HttpServer } = {};
   #listening: Promise<void> | undefined;
   #stopping: Promise<void> | undefined;
 
@@ -48,7 +56,7 @@ export class Webhook {
 
   /** The ports that it listens on. */
   get ports(): { readonly http: number | undefined; readonly https: number | undefined } {
-    return { http: this.#listeners.http?.port, https: this.#listeners.https?.port };
+    return { http: this.#servers.http?.port, https: this.#servers.https?.port };
   }
 
   /**
@@ -77,32 +85,22 @@ export class Webhook {
 
   async #stop(): Promise<void> {
     await this.#listening?.catch(() => {});
-    const drained = async (): Promise<void> => {
-      while (this.#answering.size > 0) await Promise.all(this.#answering);
-    };
-    await Promise.all(Object.values(this.#listeners).map((listener) => listener.close(drained)));
+    // Each review has its own deadline, so this wait needs no other.
+    await Promise.all(Object.values(this.#servers).map((server) => server.close(Infinity)));
     this.#lifetime.abort(new StoppedError('the webhook has stopped'));
     await this.#factory.stop();
   }
 
   async #listen(): Promise<void> {
     const { http, https } = this.#settings;
-    const handle = (request: IncomingMessage, response: ServerResponse): void => {
-      const answering = this.#answer(request, response).finally(() => this.#answering.delete(answering));
-      this.#answering.add(answering);
-    };
-    if (https) {
-      const loaded = await loadCertificates(https);
-      const server = createSecureServer({ ...loaded, requestCert: loaded.ca !== undefined }, handle);
-      const { signal } = this.#lifetime;
-      void followCertificates(this.#settings, https, loaded, (next) => server.setSecureContext(next), signal);
-      this.#listeners.https = new Listener(server);
-      await this.#listeners.https.listen(https);
-    }
-    if (http) {
-      this.#listeners.http = new Listener(createServer(handle));
-      await this.#listeners.http.listen(http);
-    }
+    if (https) await this.#newServer('https').listenSecurely(https).catch(listenFailure(https));
+    if (http) await this.#newServer('http').listen(http).catch(listenFailure(http));
+  }
+
+  #newServer(scheme: 'http' | 'https'): HttpServer {
+    const server = new HttpServer((request, response) => this.#answer(request, response), this.#settings);
+    this.#servers[scheme] = server;
+    return server;
   }
 
   /** Never rejects. */
@@ -116,10 +114,10 @@ export class Webhook {
       if (!cell)
         throw new HttpError(404, 'UnknownCell', `post reviews to ${pathPrefix}CELL, for a cell that is served`);
       if (request.method !== 'POST') throw new HttpError(405, 'WrongMethod', 'a review is a POST');
-      const review = parseReview(await readBody(request, this.#settings));
+      const review = parseReview(await readBody(request, 'review', this.#settings));
       const decision = await this.#reviewer.decide(cell, review, due.signal);
       const { status } = decision;
-      response.writeHead(200, { 'content-type': 'application/json', ...(this.#stopping && { connection: 'close' }) });
+      response.writeHead(200, { 'content-type': 'application/json' });
       response.end(JSON.stringify(answerOf(review, decision)));
       notify('onReview', {
         cell,
@@ -138,4 +136,11 @@ export class Webhook {
     await finished(response, { signal: due.signal }).catch(() => {});
     due.dispose();
   }
+}
+
+function listenFailure({ port }: ListenOptions): (cause: unknown) => never {
+  return (cause) => {
+    if (cause instanceof ConfigError) throw cause;
+    throw new KinformError(`the webhook cannot listen on port ${port}: ${toError(cause).message}`, { cause });
+  };
 }

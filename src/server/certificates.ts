@@ -1,35 +1,47 @@
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
+import { createServer, type Server } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
-import { sleep } from '../../core/abort.ts';
-import { toError } from '../../core/errors.ts';
-import { ConfigError } from '../../index.ts';
+import { sleep } from '../core/abort.ts';
+import type { Clock } from '../core/clock.ts';
+import { ConfigError, toError } from '../core/errors.ts';
+import type { Logger } from '../core/logger.ts';
 import type { SecureListenOptions } from './options.ts';
-import type { WebhookSettings } from './settings.ts';
 
-export interface Certificates {
+interface ReloadSetup {
+  readonly clock: Clock;
+  readonly logger: Logger;
+  /** Ends the checks for a new certificate. */
+  readonly signal: AbortSignal;
+}
+
+interface Certificates {
   readonly cert: Buffer;
   readonly key: Buffer;
   readonly ca?: Buffer;
 }
 
+/** An HTTPS server that is not yet listening, and that takes up a new certificate whenever its files change. */
+export async function createSecureServer(files: SecureListenOptions, setup: ReloadSetup): Promise<Server> {
+  const loaded = await loadCertificates(files);
+  const server = createServer({ ...loaded, requestCert: loaded.ca !== undefined });
+  void followCertificates(files, loaded, (next) => server.setSecureContext(next), setup);
+  return server;
+}
+
 /** Rejects with a ConfigError unless the files are whole and the key fits the certificate. */
-export async function loadCertificates({
-  certFile,
-  keyFile,
-  clientCaFile,
-}: SecureListenOptions): Promise<Certificates> {
+async function loadCertificates({ certFile, keyFile, clientCaFile }: SecureListenOptions): Promise<Certificates> {
   try {
     const [cert, key] = await Promise.all([readFile(certFile), readFile(keyFile)]);
     const ca = clientCaFile ? await readFile(clientCaFile) : undefined;
-    // A context takes an empty certificate, or authorities that are none, and then fails every handshake.
+    // `createSecureContext` accepts an empty certificate or a CA file with no certificate, and every handshake then fails.
     for (const pem of ca ? [cert, ca] : [cert]) new X509Certificate(pem);
     createSecureContext({ cert, key });
     return { cert, key, ...(ca && { ca }) };
   } catch (cause) {
     const files = [certFile, keyFile, clientCaFile].filter(Boolean).join(', ');
-    throw new ConfigError(`cannot load the webhook's certificate from ${files}: ${toError(cause).message}`, { cause });
+    throw new ConfigError(`cannot load the certificate from ${files}: ${toError(cause).message}`, { cause });
   }
 }
 
@@ -37,12 +49,11 @@ export async function loadCertificates({
  * Calls `use` whenever the files hold new, valid contents, until `signal` aborts. It never rejects.
  * It polls, since Kubernetes swaps a symlink above a mounted Secret, which a watch on the file misses.
  */
-export async function followCertificates(
-  { clock, logger }: WebhookSettings,
+async function followCertificates(
   files: SecureListenOptions,
   loaded: Certificates,
   use: (certificates: Certificates) => void,
-  signal: AbortSignal,
+  { clock, logger, signal }: ReloadSetup,
 ): Promise<void> {
   for (let current = loaded; !signal.aborted; ) {
     try {
