@@ -6,7 +6,7 @@ import { CRITERIA, type HealthCriterion } from '../model/health.ts';
 import { FORCE_DELETE_ANNOTATION, HEALTH_CRITERION_ANNOTATION } from '../model/names.ts';
 import type { ProtectorCache } from '../protector-cache.ts';
 import { type Decision, refusalOf } from './answer.ts';
-import type { Ledger } from './ledger.ts';
+import type { ReservationBatcher } from './reservation-batcher.ts';
 import type { Eviction, Review, ReviewedPod } from './review.ts';
 import type { WebhookSettings } from './settings.ts';
 
@@ -22,12 +22,12 @@ interface Case {
 export class Reviewer {
   readonly #settings: WebhookSettings;
   readonly #protectors: ProtectorCache;
-  readonly #ledger: Ledger;
+  readonly #batcher: ReservationBatcher;
 
-  constructor(settings: WebhookSettings, protectors: ProtectorCache, ledger: Ledger) {
+  constructor(settings: WebhookSettings, protectors: ProtectorCache, batcher: ReservationBatcher) {
     this.#settings = settings;
     this.#protectors = protectors;
-    this.#ledger = ledger;
+    this.#batcher = batcher;
   }
 
   /** Never rejects. `signal` aborts when the answer is due. */
@@ -87,7 +87,7 @@ export class Reviewer {
     if (keys.length < 2 || deletion.forced || deletion.dryRun) return undefined;
     const began = this.#settings.clock.monotonic();
     for (const key of keys) {
-      const { verdict, retries } = await this.#ledger.judge(key, { ...deletion, dryRun: true }, signal);
+      const { verdict, retries } = await this.#batcher.judge(key, { ...deletion, dryRun: true }, signal);
       if (!isDenied(verdict)) continue;
       this.#report(key, review, { verdict, retries, began });
       return denial(key, verdict, deletion.criterion);
@@ -103,7 +103,7 @@ export class Reviewer {
     try {
       for (const key of keys) {
         const began = this.#settings.clock.monotonic();
-        const { verdict, retries } = await this.#ledger.judge(key, deletion, signal);
+        const { verdict, retries } = await this.#batcher.judge(key, deletion, signal);
         this.#report(key, review, { verdict, retries, began });
         if (verdict.rollback) reserved.push([key, verdict.rollback]);
         outcome = combine(outcome, key, verdict, deletion.criterion);
@@ -112,7 +112,7 @@ export class Reviewer {
       goesAhead = true;
       return outcome;
     } finally {
-      const undoing = goesAhead ? [] : reserved.map(([key, rollback]) => this.#ledger.rollBack(key, rollback));
+      const undoing = goesAhead ? [] : reserved.map(([key, rollback]) => this.#batcher.rollBack(key, rollback));
       await abortable(Promise.all(undoing), signal).catch(() => {});
     }
   }

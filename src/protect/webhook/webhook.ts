@@ -17,8 +17,8 @@ import { HttpError } from '../../server/http-error.ts';
 import { HttpServer } from '../../server/http-server.ts';
 import { ProtectorCache } from '../protector-cache.ts';
 import { answerOf, isAllowed } from './answer.ts';
-import { Ledger } from './ledger.ts';
 import type { ListenOptions, WebhookOptions } from './options.ts';
+import { ReservationBatcher } from './reservation-batcher.ts';
 import { parseReview } from './review.ts';
 import { Reviewer } from './reviewer.ts';
 import { routeOf } from './route.ts';
@@ -45,8 +45,8 @@ export class Webhook {
       onInvalid: (protector, err) =>
         logger.error({ err, protector: keyOf(protector) }, 'a protector has an invalid selector, and guards nothing'),
     });
-    const ledger = new Ledger(settings, this.#protectors, this.#lifetime.signal);
-    this.#reviewer = new Reviewer(settings, this.#protectors, ledger);
+    const batcher = new ReservationBatcher(settings, this.#protectors, this.#lifetime.signal);
+    this.#reviewer = new Reviewer(settings, this.#protectors, batcher);
   }
 
   /** Whether it listens and its cache is synced. While the cache is not, it denies. */

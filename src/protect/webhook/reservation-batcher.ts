@@ -27,7 +27,7 @@ const MAX_ERRORS = 3;
 const REQUEST_TIMEOUT_MS = 10_000;
 
 /** Stores reservations. A protector has one write in flight, and the reviews that arrive meanwhile share the next. */
-export class Ledger {
+export class ReservationBatcher {
   readonly #settings: WebhookSettings;
   readonly #protectors: ProtectorCache;
   readonly #stopped: AbortSignal;
