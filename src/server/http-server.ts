@@ -7,7 +7,9 @@ import { TimeoutError } from '../core/errors.ts';
 import { type Logger, silentLogger } from '../core/logger.ts';
 import type { ListenOptions, SecureListenOptions } from './options.ts';
 
-/** Answers one request, and resolves once the response is sent or given up. If it rejects, the connection is dropped. */
+/**
+ * Answers one request, and resolves once the response is sent or given up. If it rejects, the connection is dropped.
+ */
 export type Handler = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
 export interface ServerSetup {

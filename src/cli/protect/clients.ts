@@ -7,7 +7,7 @@ import { type coreKube, mapKube, singleKube, webhook, workerKube } from './flags
 
 type ClusterFlags = Omit<Values<typeof coreKube>, 'target-namespace'>;
 
-/** Connects as the flags say. Each component has clients of its own, so none spends another's rate limit. */
+/** Makes one component's clients from the flags. Components share no client, so each has its own rate limit. */
 export class Clients {
   readonly #command: Command;
   readonly #logger: Logger;
@@ -26,11 +26,12 @@ export class Clients {
     return { kube: await this.#connect(group.prefix, flags), namespaces: namespace ? [namespace] : undefined };
   }
 
-  /** Where the webhook reads the pod of an eviction. */
+  /** The clients with which the webhook reads the pod of an eviction. */
   async evictionClients(): Promise<Kube | Map<string, Kube> | undefined> {
     const command = this.#command;
     const named = [singleKube, workerKube].find((group) => group.isUsed(command));
-    // Never a guess at the core cluster: a pod that is not found in the wrong one would be evicted unchecked.
+    // The core cluster is never used as a fallback. If it were the wrong cluster, the webhook would not find the pod
+    // there, and would allow the eviction unchecked.
     const implied = mapKube.isUsed(command) ? 'map' : named || command.name() === 'all' ? 'single' : 'none';
     const provider = webhook.read(command)['worker-client-provider'] ?? implied;
     if (provider === 'single') return (await this.cluster(named ?? workerKube)).kube;

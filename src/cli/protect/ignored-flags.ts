@@ -33,7 +33,7 @@ function prefixed(prefix: string, names: string): string[] {
   return names.split(' ').map((name) => `${prefix}-${name}`);
 }
 
-/** Accepts the flags of Podseidon that mean nothing here. Returns a function that names those given. */
+/** Accepts the Podseidon flags that have no effect in kinform. Returns a function that lists those the user gave. */
 export function addIgnoredFlags(command: Command): () => string[] {
   const options = [
     ...SWITCHES.map((name) => new Option(`--${name} ${boolean.placeholder}`).argParser(boolean.parse)),

@@ -2,7 +2,7 @@ import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, R
 import { every, systemClock } from '../../core/clock.ts';
 import type { Page } from '../../server/pages.ts';
 
-/** Podseidon's bounds in this range, so that an alert on one `le` keeps working. */
+/** These are Podseidon's bucket bounds within this range, so an alert that names an `le` value keeps working. */
 const SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10];
 
 /** The process's Prometheus registry. */

@@ -54,7 +54,7 @@ export function observeWebhook(metrics: Metrics): WebhookObserver {
   const errors = metrics.counter('webhook_http_error', 'Requests refused with an HTTP error.', ['cell', 'error']);
   const retries = metrics.sizes('retrybatch_submit_retry_count', 'Failed writes before a verdict.', ['pool']);
   const batches = metrics.sizes('retrybatch_execute_batch_size', 'Reviews in one attempt.', ['pool', 'result']);
-  // A caller picks the cell, and each label value is kept for good.
+  // The caller chooses the cell name and prom-client never drops a series, so the number of label values is capped.
   const cells = new Set<string>();
   const bounded = (cell: string): string => {
     if (cells.size < MAX_CELLS) cells.add(cell);

@@ -63,7 +63,9 @@ async function runTogether(components: Iterable<Component>, scope: Scope, logger
   logger.info({}, 'stopped');
 }
 
-/** Liveness does not depend on a cluster: a restart would not mend an outage, and would lose the caches. */
+/**
+ * `/healthz` passes even when a cluster is down, because a restart would not end the outage and would lose the caches.
+ */
 function probes(components: ReadonlyMap<string, Component>, stopping: AbortSignal): Routes {
   const ready = (): Page => {
     const waiting = [...components].filter(([, component]) => !component.ready).map(([name]) => name);

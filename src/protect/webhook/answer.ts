@@ -1,4 +1,4 @@
-// Puts a decision into the words and codes that clients act on.
+// Turns a decision into an AdmissionReview response, with the message and status code that clients act on.
 import type { Verdict } from '../model/admission.ts';
 import type { HealthCriterion } from '../model/health.ts';
 import { AUDIT_ANNOTATIONS } from '../model/names.ts';
@@ -20,7 +20,9 @@ export interface Decision {
   readonly warnings: readonly string[];
 }
 
-/** client-go waits this long up to ten times inside one call, so more would stall a controller's workers. */
+/**
+ * client-go retries up to ten times in one call and waits this long each time, so a longer wait would stall its caller.
+ */
 const RETRY_AFTER_SECONDS = 1;
 
 const REASONS = { 409: 'Conflict', 429: 'TooManyRequests', 503: 'ServiceUnavailable' } as const;

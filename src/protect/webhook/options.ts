@@ -22,9 +22,9 @@ export interface WebhookOptions {
   readonly https?: SecureListenOptions | undefined;
   /** Reviews are posted to `{pathPrefix}/{cell}`. Default: none. */
   readonly pathPrefix?: string | undefined;
-  /** Account for every deletion, and deny none. */
+  /** Checks and records each deletion as usual, but denies none. */
   readonly dryRun?: boolean | undefined;
-  /** For protectors that do not set their own. */
+  /** The admission history settings of protectors that do not set their own. */
   readonly defaults?: AdmissionHistoryConfig | undefined;
   /** The pause before a failed status write is tried again. Default: 100 ms. */
   readonly retryBackoffMs?: number | undefined;
@@ -41,7 +41,7 @@ export interface WebhookOptions {
   readonly logger?: Logger | undefined;
 }
 
-/** How a review ended, in the words of Podseidon's `webhook_request` metric. */
+/** How a review ended. The values are the `status` labels of Podseidon's `webhook_request` metric. */
 export type ReviewStatus =
   | 'AdmittedAll'
   | 'Unmatched'
@@ -53,7 +53,7 @@ export type ReviewStatus =
   | 'Rejected'
   | 'Error';
 
-/** Hears what the webhook does, for metrics. A method that throws is logged and disturbs nothing. */
+/** Receives the webhook's events, for metrics. If a method throws, the error is logged and the review goes on. */
 export interface WebhookObserver {
   /** A review was answered. Under a dry run or a forced deletion, a `Rejected` one is still `allowed`. */
   onReview?(event: {

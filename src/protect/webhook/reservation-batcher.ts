@@ -7,31 +7,37 @@ import type { WebhookSettings } from './settings.ts';
 
 export interface Ruling {
   readonly verdict: Verdict;
-  /** How many writes failed before the one that stored it. */
+  /** How many attempts failed before the one that gave this verdict. */
   readonly retries: number;
 }
 
+/** A deletion or a rollback that waits for its protector's next write. */
 interface Ticket {
   readonly entry: { readonly deletion: Deletion } | { readonly rollback: Rollback };
-  /** Aborts when its review is answered without it. */
+  /** Aborts when the caller stops waiting: at a review's deadline, or for a rollback, when the webhook stops. */
   readonly signal: AbortSignal;
   readonly resolve: (ruling: Ruling) => void;
   readonly reject: (error: unknown) => void;
   retries: number;
 }
 
-/** In a burst, the next write waits until reviews have paused for `QUIET_MS`, or for `ROUNDS` times that. */
+/**
+ * In a burst, the next write waits until no review has arrived for `QUIET_MS`, but at most `ROUNDS` times that long.
+ */
 const GATHER = { QUIET_MS: 25, ROUNDS: 6 };
 /** Conflicts are tried again until a review's deadline. Other failures end a batch after this many in a row. */
 const MAX_ERRORS = 3;
 const REQUEST_TIMEOUT_MS = 10_000;
 
-/** Stores reservations. A protector has one write in flight, and the reviews that arrive meanwhile share the next. */
+/**
+ * Stores reservations in the status of protectors. Each protector has at most one write in flight, and the reviews
+ * that arrive meanwhile are batched into its next write.
+ */
 export class ReservationBatcher {
   readonly #settings: WebhookSettings;
   readonly #protectors: ProtectorCache;
   readonly #stopped: AbortSignal;
-  /** The tickets that wait, for each protector that is being served. */
+  /** The waiting tickets by protector key. A key is present for as long as its write loop runs. */
   readonly #lanes = new Map<string, Ticket[]>();
 
   constructor(settings: WebhookSettings, protectors: ProtectorCache, stopped: AbortSignal) {
@@ -40,12 +46,12 @@ export class ReservationBatcher {
     this.#stopped = stopped;
   }
 
-  /** A protector's verdict. If it admits, the reservation has been stored. */
+  /** Resolves with a protector's verdict on a deletion, after any reservation for it has been stored. */
   judge(key: string, deletion: Deletion, signal: AbortSignal): Promise<Ruling> {
     return abortable(this.#submit(key, { deletion }, signal), signal);
   }
 
-  /** Never rejects: a reservation that cannot be taken back is released by the aggregator, after its wait. */
+  /** Removes a reservation. It never rejects, because the aggregator later releases one that could not be removed. */
   async rollBack(key: string, rollback: Rollback): Promise<void> {
     await this.#submit(key, { rollback }, this.#stopped).catch((err) => {
       this.#settings.logger.warn({ err, protector: key }, 'cannot take back a reservation');
@@ -91,7 +97,7 @@ export class ReservationBatcher {
     this.#lanes.delete(key);
   }
 
-  /** Only reviews that overlap are made to wait: a client that deletes pods one by one never is. */
+  /** Delays the next write so that more reviews can join it. A client that deletes pods one by one is never delayed. */
   async #gather(waiting: readonly Ticket[], burst: boolean): Promise<void> {
     for (let round = 0, seen = burst ? -1 : 0; round < GATHER.ROUNDS && waiting.length > seen; round++) {
       seen = waiting.length;
@@ -99,7 +105,7 @@ export class ReservationBatcher {
     }
   }
 
-  /** Settles every ticket and returns whether it wrote, or throws and settles none. */
+  /** Resolves every ticket of the batch and returns whether it wrote. If it throws, no ticket has been resolved. */
   async #attempt(key: string, batch: readonly Ticket[], reread: boolean): Promise<boolean> {
     const { clock, defaults, notify } = this.#settings;
     const began = clock.monotonic();
@@ -126,14 +132,14 @@ export class ReservationBatcher {
     for (const { entry, signal, resolve, retries } of batch) {
       const verdict = ('deletion' in entry && verdicts[next++]) || UNPROTECTED;
       resolve({ verdict, retries });
-      // Its review ran out of time during the write, and was denied.
+      // The review timed out during the write and was denied, so the reservation just stored must be removed.
       if (signal.aborted && verdict.rollback && 'deletion' in entry && !entry.deletion.forced) {
         void this.rollBack(key, verdict.rollback);
       }
     }
   }
 
-  /** On real time, like every wait for the network. */
+  /** Uses the system clock and not the injected one, as every wait for the network does. */
   #pause(ms: number): Promise<void> {
     return sleep(systemClock, ms, this.#stopped).catch(() => {});
   }

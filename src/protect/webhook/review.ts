@@ -26,7 +26,7 @@ export type Review = {
 );
 
 const VERSIONS = ['admission.k8s.io/v1', 'admission.k8s.io/v1beta1'];
-/** Names and UIDs are stored in a status, where a comma separates UIDs. */
+/** Names and UIDs are stored in a protector's status, where a comma separates UIDs, so they must not contain one. */
 const IDENTIFIER = /^[^\s,/%\p{C}]{1,253}$/u;
 
 function malformed(message: string): never {
@@ -102,7 +102,7 @@ export function parseReview(body: string): Review {
   if (resource.at('resource').identifier !== 'pods' || resource.at('group').text) return review;
   const subResource = request.at('subResource').text;
   if (operation === 'DELETE' && !subResource) {
-    // The request of a collection's deletion names no pod, so the name is taken from the object.
+    // When a collection is deleted, the request names no pod, so the name is taken from the old object.
     const dryRun = review.dryRun || isDryRun(request.at('options'));
     return { ...review, dryRun, cause: 'DeletePod', pod: podOf(request.at('oldObject')) };
   }
@@ -114,7 +114,7 @@ export function parseReview(body: string): Review {
     annotations: request.at('object').at('metadata').at('annotations').strings,
     uid: options.at('preconditions').at('uid').text,
   };
-  // `kubectl drain --dry-run=server` says so in the Eviction alone, and the request's own flag stays false.
+  // `kubectl drain --dry-run=server` sets `dryRun` only in the Eviction's options; the request's own flag stays false.
   return { ...review, dryRun: review.dryRun || isDryRun(options), cause: 'EvictPod', eviction };
 }
 

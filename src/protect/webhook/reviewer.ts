@@ -18,7 +18,7 @@ interface Case {
   readonly signal: AbortSignal;
 }
 
-/** Decides reviews. Whatever it cannot find out in time, it refuses. */
+/** Decides reviews. It refuses a deletion that it cannot check before the deadline. */
 export class Reviewer {
   readonly #settings: WebhookSettings;
   readonly #protectors: ProtectorCache;
@@ -53,7 +53,9 @@ export class Reviewer {
     }
   }
 
-  /** Undefined if the eviction will find no pod to remove. */
+  /**
+   * Reads the pod of an eviction. It returns `undefined` if the pod is gone or has another UID than the eviction names.
+   */
   async #lookUp(cell: string, eviction: Eviction, signal: AbortSignal): Promise<ReviewedPod | undefined> {
     const worker = this.#settings.workerOf(cell);
     if (!worker) throw new KinformError(`an eviction carries no pod, and cell "${cell}" has no worker client`);
@@ -61,7 +63,7 @@ export class Reviewer {
       const pod = await worker.get(Pod, eviction, { signal });
       return eviction.uid && eviction.uid !== pod.metadata.uid ? undefined : pod;
     } catch (error) {
-      // A 404 that names no object comes from a proxy.
+      // A 404 that names no object comes from a proxy, and does not prove that the pod is gone.
       if (error instanceof NotFoundError && error.status.details?.name) return undefined;
       throw error;
     }
@@ -72,16 +74,17 @@ export class Reviewer {
     const { namespace = '', labels, deletionTimestamp } = deletion.pod.metadata;
     if (isHarmless(deletion)) return { status: deletionTimestamp ? 'AlreadyTerminating' : 'AlreadyUnhealthy' };
     if (this.#settings.namespaces?.includes(namespace) === false) return { status: 'Unmatched' };
-    // Even a pod that matches nothing may have a protector that the cache lacks.
+    // A stale cache may lack this pod's protector, so even a pod that matches none is refused.
     const { state, reason } = this.#protectors.informer.freshness;
     if (state !== 'synced')
       throw new KinformError(`the cache of protectors is ${state}${reason ? ` (${reason})` : ''}`);
-    // In one order everywhere, so that two reviews do not each take one protector's last pod and both fail.
+    // Every review reserves in the same order. Otherwise two reviews could each take the last spare pod of a
+    // different protector, and both be denied.
     const keys = this.#protectors.match(namespace, labels).sort();
     return (await this.#foresee(keys, review)) ?? (await this.#reserve(keys, review));
   }
 
-  /** Finds a denial by a later protector before anything is reserved in an earlier one. */
+  /** Asks every protector in a dry run first, so that nothing is reserved for a deletion that one of them denies. */
   async #foresee(keys: readonly string[], review: Case): Promise<Outcome | undefined> {
     const { deletion, signal } = review;
     if (keys.length < 2 || deletion.forced || deletion.dryRun) return undefined;
@@ -140,7 +143,7 @@ function denial(key: string, verdict: Verdict, criterion: HealthCriterion): Outc
   return { status, refusal: refusalOf(key, verdict, criterion) };
 }
 
-/** The first denial stands; failing that, an admission says more than an unhealthy pod. */
+/** Adds a verdict to the outcome. The first denial wins; with none, `AdmittedAll` wins over `AlreadyUnhealthy`. */
 function combine(soFar: Outcome, key: string, verdict: Verdict, criterion: HealthCriterion): Outcome {
   if (soFar.refusal || verdict.outcome === 'unprotected') return soFar;
   if (isDenied(verdict)) return denial(key, verdict, criterion);

@@ -8,7 +8,7 @@ import type { WebhookObserver, WebhookOptions } from './options.ts';
 export interface WebhookSettings extends Pick<WebhookOptions, 'core' | 'namespaces' | 'http' | 'https'> {
   workerOf(cell: string): Kube | undefined;
   serves(cell: string): boolean;
-  /** With a slash at each end, or one slash alone. */
+  /** It begins and ends with a slash. With no prefix it is `/`. */
   readonly pathPrefix: string;
   readonly dryRun: boolean;
   readonly defaults: Settings;

@@ -49,7 +49,7 @@ export class Webhook {
     this.#reviewer = new Reviewer(settings, this.#protectors, batcher);
   }
 
-  /** Whether it listens and its cache is synced. While the cache is not, it denies. */
+  /** Whether it listens and its cache is synced. While the cache is not synced, it denies deletions. */
   get ready(): boolean {
     return !this.#stopping && this.#protectors.informer.freshness.state === 'synced';
   }
@@ -60,8 +60,8 @@ export class Webhook {
   }
 
   /**
-   * Listens, and resolves once the cache is synced, however long the core cluster is away. If `signal` aborts first,
-   * or a port, the certificate, the CRD or a permission is missing, it stops and rejects.
+   * Listens, and resolves once the cache is synced. It waits without limit for a core cluster that is unreachable.
+   * If `signal` aborts first, or a port, the certificate, the CRD or a permission is missing, it stops and rejects.
    */
   async start({ signal }: { readonly signal?: AbortSignal | undefined } = {}): Promise<void> {
     if (this.#stopping) throw new StoppedError('the webhook has stopped; make another');
