@@ -35,7 +35,7 @@ async function loadCertificates({ certFile, keyFile, clientCaFile }: SecureListe
   try {
     const [cert, key] = await Promise.all([readFile(certFile), readFile(keyFile)]);
     const ca = clientCaFile ? await readFile(clientCaFile) : undefined;
-    // `createSecureContext` accepts an empty certificate or a CA file with no certificate, and every handshake then fails.
+    // `createSecureContext` accepts a certificate or CA file with no certificate in it, and every handshake then fails.
     for (const pem of ca ? [cert, ca] : [cert]) new X509Certificate(pem);
     createSecureContext({ cert, key });
     return { cert, key, ...(ca && { ca }) };
