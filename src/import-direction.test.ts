@@ -15,6 +15,8 @@ const FORBIDDEN = {
   'testing/a.ts': '../cache/index.ts',
   'protect/model/a.ts': 'node:fs',
   'protect/webhook/a.ts': '../aggregator/options.ts',
+  'protect/a.ts': '../core/abort.ts',
+  'protect/generator/c.ts': '../../core/options.ts',
   'protect/generator/a.ts': '../../cache/store.ts',
 };
 const ALLOWED = { 'cache/b.ts': '../client/client.ts', 'protect/webhook/b.ts': '../../index.ts' };
