@@ -46,7 +46,7 @@ export class Manager {
   readonly #tasks: Record<TaskGroup, Task[]> = { servers: [], replicas: [], leader: [] };
   readonly #checks = new Map<string, () => boolean>();
   readonly #loops = new Map<Definition, Loop>();
-  readonly #endpoints = new Endpoints();
+  readonly #endpoints: Endpoints;
   #metrics: Metrics | undefined;
   #phase: 'new' | 'starting' | 'running' | 'stopping' = 'new';
   #leading = false;
@@ -55,6 +55,7 @@ export class Manager {
     const { namespaces, resyncMs, leaderElection, onError, logger } = checkManagerOptions(options);
     this.#kube = kube.withLogger(logger ?? (kube.logger === silentLogger ? stderrLogger(kube.clock) : kube.logger));
     this.#options = options;
+    this.#endpoints = new Endpoints(this.#kube.logger);
     this.#report = reporter(this.#kube.logger, onError);
     this.#elector = leaderElection && new LeaderElector(this.#kube, leaderElection);
     this.cache = new InformerFactory(this.#kube, { namespaces, resyncMs, onError: (error) => this.#report(error, {}) });

@@ -1,4 +1,5 @@
 import { KinformError, toError } from '../core/errors.ts';
+import type { Logger } from '../core/logger.ts';
 import { HttpServer } from './http-server.ts';
 import type { ListenOptions } from './options.ts';
 import { PAGE_GRACE_MS, type Page, pageHandler } from './pages.ts';
@@ -16,11 +17,16 @@ interface Endpoint {
 /** The manager's HTTP servers. Pages given the same host and port share one. */
 export class Endpoints {
   readonly #endpoints = new Map<string, Endpoint>();
+  readonly #logger: Logger;
+
+  constructor(logger: Logger) {
+    this.#logger = logger;
+  }
 
   /** Resolves with the port. */
   async serve({ host, port }: ListenOptions, pages: Readonly<Record<string, Route>>): Promise<number> {
     const address = `${host ?? ''}:${port}`;
-    const endpoint = this.#endpoints.get(address) ?? open({ host, port });
+    const endpoint = this.#endpoints.get(address) ?? open({ host, port }, this.#logger);
     this.#endpoints.set(address, endpoint);
     for (const [path, page] of Object.entries(pages)) endpoint.routes.set(path, page);
     try {
@@ -36,8 +42,8 @@ export class Endpoints {
   }
 }
 
-function open(options: ListenOptions): Endpoint {
+function open(options: ListenOptions, logger: Logger): Endpoint {
   const routes = new Map<string, Route>();
-  const server = new HttpServer(pageHandler(routes));
+  const server = new HttpServer(pageHandler(routes), { logger });
   return { server, routes, listening: server.listen(options) };
 }
