@@ -73,7 +73,8 @@ export async function acquire<T extends KubeObject>(
     return takePatch(object, label, record);
   };
   const retryIf = (error: Error): boolean => {
-    if (sentVersion !== undefined && mayHaveHappened(error)) mayLandUntil = clock.monotonic() + MAX_IN_FLIGHT_MS;
+    if (sentVersion !== undefined && isOutage(error) && mayHaveHappened(error))
+      mayLandUntil = clock.monotonic() + MAX_IN_FLIGHT_MS;
     onFailure(error);
     return isOutage(error) || (roundAt < mayLandUntil && !target.kube.closed.aborted);
   };

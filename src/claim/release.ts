@@ -25,7 +25,7 @@ export async function giveBack<T extends KubeObject>(
     recordOf(object, label)?.id === recordOf(held, label)?.id;
   let unanswered = false;
   const retryIf = (error: Error): boolean => {
-    unanswered ||= mayHaveHappened(error);
+    unanswered ||= isOutage(error) && mayHaveHappened(error);
     return isOutage(error);
   };
   const { written, object } = await persist<Outcome<T>>(target.kube.clock, { signal, retryIf }, (round, failures) =>

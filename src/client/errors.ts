@@ -105,7 +105,7 @@ export function isMissingObject(error: unknown): boolean {
   return error instanceof NotFoundError && Boolean(error.status.details?.name) && !fromWebhook(error);
 }
 
-/** Whether a write that failed in this way may have happened all the same, or may yet. */
+/** Whether a write whose request failed in this way may have happened all the same, or may yet. */
 export function mayHaveHappened(error: unknown): boolean {
   if (error instanceof ConnectionError) return error.sent;
   return error instanceof ApiError ? error.code >= 500 && !fromWebhook(error) : !(error instanceof UsageError);

@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
 import { expect, onTestFinished, test } from 'vitest';
+import { silentLogger } from '../core/logger.ts';
 import { Authority } from '../testing/authority.ts';
 import { Endpoints } from './endpoints.ts';
 import { HttpServer } from './http-server.ts';
@@ -101,7 +102,7 @@ test('a new certificate is served without a restart', async () => {
 });
 
 test('endpoints of one address share a server, even when they are opened at the same time', async () => {
-  const endpoints = new Endpoints();
+  const endpoints = new Endpoints(silentLogger);
   onTestFinished(() => endpoints.close());
   const [a, b] = await Promise.all(['/a', '/b'].map((body) => endpoints.serve(LOCAL, { [body]: () => ({ body }) })));
   expect(a).toBe(b);

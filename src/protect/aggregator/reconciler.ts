@@ -144,7 +144,7 @@ export class Reconciler {
     if (!protector) return;
     const { defaults, jitter } = this.#settings;
     const factor = jitter.low + Math.random() * (jitter.high - jitter.low);
-    this.#queue.add(key, { delayMs: settingsOf(protector, defaults).aggregationRateMillis * factor });
+    this.#queue.add(key, { delayMs: Math.round(settingsOf(protector, defaults).aggregationRateMillis * factor) });
   }
 
   #forget(key: string): void {
