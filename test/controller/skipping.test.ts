@@ -1,5 +1,5 @@
 // An apply that would change nothing is not sent, and that never leaves drift.
-import { ConfigMap, Deployment, NetworkPolicy, Role, Secret, Service, StatefulSet } from 'kinform';
+import { ConfigMap, Deployment, NetworkPolicy, Role, Secret, Service, ServiceAccount, StatefulSet } from 'kinform';
 import { expect, test } from 'vitest';
 import { freshNamespace } from '../support/plane.ts';
 import { admin, customKind, onDemand, setUp, workload } from './harness.ts';
@@ -21,6 +21,7 @@ const CHILDREN = [
       },
     },
   ],
+  [ServiceAccount, { secrets: [{ name: 'a<b' }, { name: 'c' }] }],
   [Role, { rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }] }],
   [NetworkPolicy, { spec: { podSelector: {}, ingress: [{ ports: [{ port: 80 }] }] } }],
   [Gadget, { spec: { list: [{ a: 1 }], map: { a: { b: [] }, empty: {} }, at: new Date(0), none: undefined } }],
@@ -33,7 +34,7 @@ const CHILDREN = [
         stdin: false,
         ports: [{ containerPort: 80 }],
         env: [
-          { name: 'A<B', value: '' },
+          { name: 'EMPTY', value: '' },
           { name: 'POD', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
         ],
         volumeMounts: [],
