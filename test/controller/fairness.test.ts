@@ -1,5 +1,5 @@
 // Busy or failing work holds up nothing else, and a write never leaves after its guard's turn.
-import { execFileSync } from 'node:child_process';
+import { spawnSync } from 'node:child_process';
 import { ConfigMap, ConnectionError, HotLoopError, LeadershipLostError, Manager } from 'kinform';
 import { FakeClock } from 'kinform/testing';
 import { expect, onTestFinished, test } from 'vitest';
@@ -71,17 +71,24 @@ test('a write that waits for the rate limit past the end of the term is not sent
   expect(writes('widgets')).toEqual([]);
 });
 
-test('a guarded write is on the wire before any other code can block', async () => {
+test('a guarded write is on the wire before any other code can block, on a new connection or a used one', async () => {
   const namespace = await freshNamespace(admin);
   const map = await admin.create(ConfigMap, { metadata: { namespace, name: 'c' } });
+  const kube = await plane.connect();
   const args = ['--kubeconfig', plane.kubeconfig, '-n', namespace, 'wait', 'configmap/c', '--timeout=30s'];
-  let landed = '';
-  const guard = () =>
-    queueMicrotask(() => {
-      landed = String(execFileSync(plane.binaries.kubectl, [...args, '--for=jsonpath={.data.n}=1']));
-    });
-  await admin.patch(ConfigMap, map, { data: { n: '1' } }, { guard });
-  expect(landed).toContain('condition met');
+  const landed = [];
+  for (const n of ['1', '2']) {
+    const wait = () => spawnSync(plane.binaries.kubectl, [...args, `--for=jsonpath={.data.n}=${n}`]).status;
+    await kube.patch(ConfigMap, map, { data: { n } }, { guard: () => queueMicrotask(() => landed.push(wait())) });
+  }
+  expect(landed).toEqual([0, 0]);
+});
+
+test('a guarded write carries a header that is not ASCII as any other request does', async () => {
+  const kube = await plane.connect({ impersonate: { username: 'zoë' } });
+  const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
+  const review = await kube.request({ path: `/apis/${body.apiVersion}/selfsubjectreviews`, body, guard() {} });
+  expect(review.status.userInfo.username).toBe('zoë');
 });
 
 test.each([true, false])(

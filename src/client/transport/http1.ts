@@ -1,5 +1,6 @@
 import http from 'node:http';
 import type { Socket } from 'node:net';
+import { setImmediate } from 'node:timers';
 import { onAbort } from '../../core/abort.ts';
 import { systemClock } from '../../core/clock.ts';
 import { KinformError, toError } from '../../core/errors.ts';
@@ -7,7 +8,7 @@ import { ConnectionError } from '../errors.ts';
 import type { Channel, HttpRequest, HttpResponse } from './http.ts';
 import { SocketPool } from './socket-pool.ts';
 
-/** A socket takes a body of up to this many characters at once. A longer one may have to wait for the network. */
+/** A socket takes a body of up to this many bytes at once. A longer one may have to wait for the network. */
 const WRITTEN_AT_ONCE = 4096;
 
 /** Reused HTTP/1.1 connections, one for each request under way. */
@@ -73,22 +74,27 @@ export class Http1Channel implements Channel {
         end(failure(new Error(`no response began within ${headersTimeoutMs} ms`))),
       );
       request.on('error', (error) => reject(failure(error)));
-      const guarded = (write: () => void): void => {
+      const guarded = (send: () => void): void => {
+        if (request.destroyed || socket.destroyed) return;
         try {
           guard?.();
           sent = true;
-          write();
+          send();
         } catch (error) {
           end(error);
         }
       };
-      request.once('socket', () => {
-        if (!(guard && body && body.length > WRITTEN_AT_ONCE)) return guarded(() => request.end(body));
-        // The server cannot act before the last byte, so that byte waits for the rest to leave, and is guarded again.
-        const bytes = Buffer.from(body);
-        const finish = (error: unknown): void => void (error || guarded(() => request.end(bytes.subarray(-1))));
-        guarded(() => request.write(bytes.subarray(0, -1), finish));
-      });
+      const write = (): void => {
+        // As bytes, since Node would join a string to the headers and encode both as UTF-8.
+        const bytes = body === undefined ? undefined : Buffer.from(body);
+        if (guard && bytes && bytes.length > WRITTEN_AT_ONCE) {
+          // The server cannot act before the last byte, so that byte waits for the rest to leave, and is guarded again.
+          const finish = (): void => guarded(() => request.end(bytes.subarray(-1)));
+          guarded(() => request.write(bytes.subarray(0, -1), (error) => error || setImmediate(finish)));
+        } else guarded(() => request.end(bytes));
+      };
+      // This event can come inside a callback of the socket's TLS, where newer Node holds a write back until it returns.
+      request.once('socket', () => (guard ? setImmediate(write) : write()));
       request.once('response', (response) => {
         lift();
         const arrived = (): Buffer | undefined => (response.complete ? (response.read() ?? undefined) : undefined);
