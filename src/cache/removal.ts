@@ -7,13 +7,8 @@ import { ForbiddenError, isMissingObject } from '../client/errors.ts';
 
 export type Removal = 'deleted' | 'unserved' | 'unknown';
 
-/** `unbroken` says that the watch ran without a fault until the 404s, so that it would have seen any deletion. */
-export async function removalOf(
-  kube: Kube,
-  resource: Resource,
-  unbroken: boolean,
-  signal: AbortSignal,
-): Promise<Removal> {
+/** A user who may not read CRDs cannot tell a deleted one from one that serves no version, so never gets `deleted`. */
+export async function removalOf(kube: Kube, resource: Resource, signal: AbortSignal): Promise<Removal> {
   const options = { signal, retry: false };
   try {
     const { spec } = await kube.get(CustomResourceDefinition, qualifiedName(resource), options);
@@ -25,6 +20,6 @@ export async function removalOf(
     if (!resources) return 'unknown';
     const versions = resources.filter(({ group, plural }) => group === resource.group && plural === resource.plural);
     if (versions.some(({ version }) => version === resource.version)) return 'unknown';
-    return versions.length > 0 || (unbroken && error instanceof ForbiddenError) ? 'unserved' : 'deleted';
+    return versions.length > 0 || error instanceof ForbiddenError ? 'unserved' : 'deleted';
   }
 }

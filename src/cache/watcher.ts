@@ -214,9 +214,8 @@ export class Watcher {
   async #emptyIfDeleted(error: Error, signal: AbortSignal): Promise<void> {
     const { store } = this.#feed;
     if (store.size === 0) return;
-    const unbroken = this.#unserved || this.#failures === this.#notFound;
     store.beginRead();
-    const removal = await removalOf(this.#kube, this.#resource, unbroken, signal);
+    const removal = await removalOf(this.#kube, this.#resource, signal);
     if (signal.aborted || removal === 'unknown') return;
     this.#unserved = removal === 'unserved';
     this.#fail(error);
