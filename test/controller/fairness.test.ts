@@ -62,7 +62,7 @@ test('a write that waits for the rate limit past the end of the term is not sent
   await expect.poll(() => manager.isLeader).toBe(true);
   const writing = run(widget, (ctx) => {
     kube.setRateLimit({ qps: 10, burst: 1 });
-    void kube.get(Widget, widget);
+    kube.get(Widget, widget).catch(() => {});
     const patching = ctx.patch(Widget, widget, { spec: { late: true } });
     clock.monotonic = () => 40_000;
     return patching;
