@@ -35,7 +35,7 @@ spec:
         - name: Total
           type: integer
           jsonPath: .status.summary.totalReplicas
-          description: Pods that are not terminating.
+          description: Pods that are neither terminating nor finished.
         - name: Lag-ms
           type: integer
           jsonPath: .status.summary.maxLatencyMillis
@@ -154,7 +154,7 @@ spec:
                         description: The id that the cell's aggregator runs with.
                         type: string
                       aggregation:
-                        description: The cell's last count. Terminating pods are in none of the figures.
+                        description: The cell's last count. Terminating and finished pods are in none of the figures.
                         type: object
                         required: [availableReplicas, totalReplicas]
                         properties:

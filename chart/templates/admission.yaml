@@ -83,5 +83,8 @@ webhooks:
       # The kubelet's last deletion of a pod is always allowed, so it need not wait for the webhook.
       - name: not-terminating
         expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+      # So is the deletion of a finished pod, which a StatefulSet needs before it can replace the pod.
+      - name: not-finished
+        expression: oldObject == null || !has(oldObject.status.phase) || !(oldObject.status.phase in ['Succeeded', 'Failed'])
 {{- end }}
 {{- end }}

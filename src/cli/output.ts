@@ -1,10 +1,4 @@
-/** Control characters, line separators, and the marks that reorder text. */
-const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
-
-/** Text from a cluster or a user, made unable to move the cursor or start an escape sequence. It stays valid in JSON. */
-export function terminalSafe(text: string): string {
-  return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
-}
+import { terminalSafe } from '../core/text.ts';
 
 /** Writes one line of results to stdout. False means that the reader is behind: wait for `drain`. */
 export function print(line: string): boolean {

@@ -7,3 +7,11 @@ export function truncate(text: string, max: number): string {
 export function unicodeEscape(character: string): string {
   return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
+
+/** Control characters, line separators, and the marks that reorder text. */
+const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+
+/** Text from a cluster or a user, made unable to move the cursor or start an escape sequence. It stays valid in JSON. */
+export function terminalSafe(text: string): string {
+  return text.replace(UNSAFE, unicodeEscape);
+}

@@ -3,7 +3,7 @@ import { createLogUpdate } from 'log-update';
 import type { KubeObject } from '../../api/object.ts';
 import type { Informer } from '../../cache/types.ts';
 import { type Clock, every } from '../../core/clock.ts';
-import { terminalSafe } from '../output.ts';
+import { terminalSafe } from '../../core/text.ts';
 import type { Column } from './columns.ts';
 import { cellsOf, clip, freshnessStatus, Grid } from './layout.ts';
 import { RecentObjects } from './recent.ts';

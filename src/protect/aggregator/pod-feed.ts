@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { sleep } from '../../core/abort.ts';
 import { type Informer, type InformerFactory, matchesSelector, Pod, parseSelector } from '../../index.ts';
+import { isActive } from '../model/health.ts';
 import { type PodRead, PodView } from '../model/pod-view.ts';
 import type { AggregatorSettings } from './settings.ts';
 
@@ -138,7 +139,7 @@ export class PodFeed {
     const signal = this.#signal;
     // With no selector, so that a pod outside the cell does not pass for a deleted one.
     const { items, resourceVersion } = await worker.list(Pod, { namespace, select: COUNTED, signal });
-    const alive = items.filter(({ metadata }) => !metadata.deletionTimestamp);
+    const alive = items.filter(isActive);
     const selector = parseSelector(podSelector);
     const pods = alive.filter(({ metadata }) => matchesSelector(selector, metadata.labels));
     const read = { namespace, resourceVersion, pods, live: new Set(alive.map(({ metadata }) => metadata.uid)) };

@@ -1,6 +1,6 @@
 import { matchesSelector, parseSelector, type Requirement } from '../../labels/index.ts';
 import { basisOf, countedAt } from './count-stamp.ts';
-import { availableAt, type CountedPod, type HealthCriterion, meets } from './health.ts';
+import { availableAt, type CountedPod, type HealthCriterion, isActive, meets } from './health.ts';
 import { History, reservedIn } from './history.ts';
 import { holds, type PodProtector, type PodProtectorStatus } from './protector.ts';
 import { type Settings, settingsOf } from './settings.ts';
@@ -54,10 +54,11 @@ export function isDenied({ outcome }: Verdict): boolean {
 
 /**
  * Whether a deletion needs no protector's word. The server deletes only the version of a pod that it had
- * reviewed. An eviction has no such check: its pod may turn healthy and be counted before it lands.
+ * reviewed. An eviction has no such check: its pod may turn healthy and be counted before it lands, unless it is
+ * terminating or finished.
  */
 export function isHarmless({ pod, criterion, eviction }: Deletion): boolean {
-  if (pod.metadata.deletionTimestamp) return true;
+  if (!isActive(pod)) return true;
   return !eviction && !meets(pod, 'Ready') && (criterion === 'Available' || !meets(pod, criterion));
 }
 

@@ -1,3 +1,4 @@
+import { fnv1a } from '../../core/hash.ts';
 import type { CellAggregation, PodProtectorSpec } from './protector.ts';
 
 // Counts mean nothing once the selector has changed, and the schema has no field that says what was counted.
@@ -9,9 +10,7 @@ function fingerprint({ selector, aggregationSelector = selector, minReadySeconds
   const labels = Object.entries(aggregationSelector.matchLabels ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
   const expressions = (aggregationSelector.matchExpressions ?? []).map((e) => [e.key, e.operator, e.values ?? []]);
   const text = JSON.stringify([labels, expressions, minReadySeconds]);
-  let hash = 0x811c9dc5; // FNV-1a
-  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
-  return String((hash >>> 0) % 1_000_000).padStart(6, '0');
+  return String(fnv1a(text) % 1_000_000).padStart(6, '0');
 }
 
 /** The `lastEventTime` of counts taken for `spec` at the wall time `now`. */

@@ -24,6 +24,14 @@ interface CountedCondition {
   readonly lastTransitionTime?: string | null | undefined;
 }
 
+/**
+ * Kubernetes' own rule (`IsPodActive`): the pod is neither terminating nor finished. A finished pod may keep a Ready
+ * condition that is True, as when its node was deleted. No pod becomes active again.
+ */
+export function isActive({ metadata, status }: CountedPod): boolean {
+  return !metadata.deletionTimestamp && status?.phase !== 'Succeeded' && status?.phase !== 'Failed';
+}
+
 function trueCondition(pod: CountedPod, type: string): CountedCondition | undefined {
   return pod.status?.conditions?.find((condition) => condition.type === type && condition.status === 'True');
 }
@@ -54,7 +62,7 @@ export interface Counts {
   availableReplicas: number;
 }
 
-/** Counts non-terminating pods at the wall time `now`, and says when the next of them becomes available. */
+/** Counts active pods at the wall time `now`, and says when the next of them becomes available. */
 export function countPods(
   pods: Iterable<CountedPod>,
   minReadySeconds: number,
@@ -63,7 +71,7 @@ export function countPods(
   const counts = { totalReplicas: 0, scheduledReplicas: 0, runningReplicas: 0, readyReplicas: 0, availableReplicas: 0 };
   let nextAvailableAt = Infinity;
   for (const pod of pods) {
-    if (pod.metadata.deletionTimestamp) continue;
+    if (!isActive(pod)) continue;
     const from = availableAt(pod, minReadySeconds);
     counts.totalReplicas++;
     if (meets(pod, 'Scheduled')) counts.scheduledReplicas++;

@@ -1,6 +1,6 @@
 import { compareVersions } from '../../api/resource-version.ts';
 import { LabelIndex, type Requirement } from '../../labels/index.ts';
-import type { CountedPod } from './health.ts';
+import { type CountedPod, isActive } from './health.ts';
 
 /** A consistent list of every pod in one namespace. */
 export interface PodRead {
@@ -8,7 +8,7 @@ export interface PodRead {
   readonly resourceVersion: string;
   /** Those that belong to the cell. */
   readonly pods: readonly CountedPod[];
-  /** The UIDs of all that are not terminating, in the cell or not. */
+  /** The UIDs of all that are active, in the cell or not. */
   readonly live: ReadonlySet<string>;
 }
 
@@ -41,7 +41,7 @@ interface Ahead {
 }
 
 /**
- * A cell's non-terminating pods, as the newer of the cache and the last consistent read of each namespace.
+ * A cell's active pods, as the newer of the cache and the last consistent read of each namespace.
  * It never goes back, so a pod that one count left out for good is in no later count.
  */
 export class PodView {
@@ -52,8 +52,8 @@ export class PodView {
 
   /** The cache has a new state of a pod. */
   update(pod: CountedPod, monotonic: number): void {
-    const { uid, namespace = '', deletionTimestamp } = pod.metadata;
-    if (deletionTimestamp) {
+    const { uid, namespace = '' } = pod.metadata;
+    if (!isActive(pod)) {
       this.remove(pod, true, monotonic);
       return;
     }
@@ -63,9 +63,10 @@ export class PodView {
   }
 
   /** A pod has left the cache. Under a label selector that may be a relabelling, which is not `forGood`. */
-  remove({ metadata }: CountedPod, forGood: boolean, monotonic: number): void {
+  remove(pod: CountedPod, forGood: boolean, monotonic: number): void {
+    const { metadata } = pod;
     this.#cached.delete(metadata.uid);
-    if (!forGood && !metadata.deletionTimestamp) return;
+    if (!forGood && isActive(pod)) return;
     this.#ahead.get(metadata.namespace ?? '')?.pods.delete(metadata.uid);
     this.#bury(metadata.uid, monotonic);
   }
@@ -93,7 +94,7 @@ export class PodView {
       if (!live.has(metadata.uid)) this.#bury(metadata.uid, monotonic);
     }
     const ahead = { pods: new PodSet(), resourceVersion, floor: cacheVersion };
-    for (const pod of pods) if (!pod.metadata.deletionTimestamp) ahead.pods.set(pod);
+    for (const pod of pods) if (isActive(pod)) ahead.pods.set(pod);
     this.#ahead.set(namespace, ahead);
     return true;
   }

@@ -51,7 +51,7 @@ export interface CellStatus {
   readonly admissionHistory?: { readonly buckets?: readonly AdmissionBucket[] };
 }
 
-/** A cell's non-terminating pods, as its aggregator last counted them. */
+/** A cell's pods that are neither terminating nor finished, as its aggregator last counted them. */
 export interface CellAggregation {
   readonly totalReplicas: number;
   readonly availableReplicas: number;
