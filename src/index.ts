@@ -7,6 +7,7 @@ export * from './cluster/index.ts';
 export * from './controller/index.ts';
 export * from './core/index.ts';
 export * from './election/index.ts';
+export * from './events/index.ts';
 export * from './labels/index.ts';
 export * from './manager/index.ts';
 export * from './queue/index.ts';

@@ -225,7 +225,7 @@ export class Kube {
     return new Reader<T>(this.#requester, resource, shape, encoding, hooks);
   }
 
-  /** @internal The same client, on the same connections, for components that are to log elsewhere. */
+  /** The same client with another logger. The two share their connections and rate limit, and closing one closes both. */
   withLogger(logger: Logger): Kube {
     return new Kube(this.#config, { fieldManager: this.fieldManager, clock: this.clock, logger }, this.#requester);
   }

@@ -1,5 +1,3 @@
-import type { KubeObject } from '../api/object.ts';
-
 /** One comma-separated part of a field selector. A backslash escapes a comma, an equals sign or itself. */
 const TERM = /(?:[^\\,]|\\.)+/gs;
 const PARTS = /^([^=!]+)(!=|==|=)(.*)$/s;
@@ -8,7 +6,7 @@ const PARTS = /^([^=!]+)(!=|==|=)(.*)$/s;
  * Whether `object` matches a field selector, or undefined where only the server can say: a field that the object lacks
  * may have a default, or be the server's alias for another.
  */
-export function matchesFields(selector: string, object: KubeObject): boolean | undefined {
+export function matchesFields(selector: string, object: object): boolean | undefined {
   const verdicts = (selector.match(TERM) ?? []).map((term) => {
     const [, path = '', operator, escaped = ''] = PARTS.exec(term) ?? [];
     const value = path.split('.').reduce((at: unknown, name) => (at as Record<string, unknown>)?.[name], object);

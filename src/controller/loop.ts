@@ -7,7 +7,7 @@ import { abortable, type Fence, Scope } from '../core/abort.ts';
 import { TimeoutError, toError } from '../core/errors.ts';
 import { nextSlot } from '../core/event-loop.ts';
 import { withFields } from '../core/logger.ts';
-import { Recorder } from '../events/recorder.ts';
+import { EventRecorder } from '../events/recorder.ts';
 import type { AddOptions, QueueObserver } from '../queue/options.ts';
 import { WorkQueue } from '../queue/work-queue.ts';
 import type { Cache } from './caches.ts';
@@ -55,7 +55,7 @@ export class Loop {
   readonly #definition: Definition;
   readonly #setup: LoopSetup;
   readonly #scheduler: Scheduler;
-  readonly #recorder: Recorder;
+  readonly #recorder: EventRecorder;
   readonly #departures: Departures;
   readonly #held: HeldKeys;
   /** By key; see `Run.fingerprints`. */
@@ -68,7 +68,12 @@ export class Loop {
     this.#setup = setup;
     this.queue = new WorkQueue({ ...definition.pacing, clock: kube.clock, observer });
     this.#scheduler = new Scheduler(this.queue, (key) => this.#reportHot(key));
-    this.#recorder = new Recorder(kube, controller, fence, (error) => report(error, { controller }));
+    this.#recorder = new EventRecorder(kube, {
+      component: controller,
+      signal: fence.signal,
+      guard: fence.guard,
+      onError: (error) => report(error, { controller }),
+    });
     this.#departures = new Departures(definition);
     this.#held = new HeldKeys({
       clock: kube.clock,

@@ -5,8 +5,8 @@ import type { Draft, KubeObject } from '../api/object.ts';
 import { timestamp } from '../api/time.ts';
 import type { Kube } from '../client/client.ts';
 import { ForbiddenError, NotFoundError } from '../client/errors.ts';
-import type { Fence } from '../core/abort.ts';
 import { toError, UsageError } from '../core/errors.ts';
+import { checkKnown } from '../core/options.ts';
 import { truncate } from '../core/text.ts';
 import { Correlator, type Series } from './correlator.ts';
 
@@ -31,11 +31,25 @@ interface Waiting {
   readonly reason: string;
 }
 
-/** Writes one controller's Events in the background, one at a time. An Event that cannot be written is dropped. */
-export class Recorder {
+export interface EventRecorderOptions {
+  /** The reporter's name in each Event, such as `example.com/operator`. */
+  readonly component: string;
+  /** Once it aborts, nothing more is written. */
+  readonly signal?: AbortSignal | undefined;
+  /** Called before each write, which it stops by throwing, as a leader's guard does. */
+  readonly guard?: (() => void) | undefined;
+  /** Receives the first error of each spell of failed writes. Default: the client's logger. */
+  readonly onError?: ((error: Error) => void) | undefined;
+}
+
+/**
+ * Writes Events in the background, one at a time. Repeats are merged, and an object gets 25 writes of each type at once
+ * and then one in five minutes. An Event that cannot be written is dropped. In a reconcile, use `ctx.event`.
+ */
+export class EventRecorder {
   readonly #kube: Kube;
   readonly #component: string;
-  readonly #fence: Fence;
+  readonly #fence: Pick<EventRecorderOptions, 'signal' | 'guard'>;
   readonly #report: (error: Error) => void;
   readonly #correlator: Correlator;
   readonly #waiting = new Map<Series, Waiting>();
@@ -44,15 +58,19 @@ export class Recorder {
   #usesEventsGroup = false;
   #failing = false;
 
-  constructor(kube: Kube, component: string, fence: Fence, report: (error: Error) => void) {
+  constructor(kube: Kube, options: EventRecorderOptions) {
+    checkKnown('an event recorder', options, ['component', 'signal', 'guard', 'onError']);
+    const { component, signal, guard, onError } = options;
+    if (!component) throw new UsageError('an event recorder needs the name of its `component`');
     this.#kube = kube;
     this.#component = component;
-    this.#fence = fence;
-    this.#report = report;
+    this.#fence = { signal, guard };
+    this.#report = onError ?? ((err): void => kube.logger.warn({ err }, 'cannot write an Event'));
     this.#correlator = new Correlator(kube.clock);
   }
 
-  record(about: KubeObject | undefined, { type = 'Normal', reason, message }: EventInput): void {
+  /** `about` must be a stored object with its `apiVersion` and `kind`. */
+  record(about: KubeObject | undefined, { type = 'Normal', reason, message }: Omit<EventInput, 'about'>): void {
     if (!(['Normal', 'Warning'].includes(type) && reason && typeof message === 'string')) {
       throw new UsageError('an event is { reason, message }, with a type of "Normal" or "Warning" if any');
     }
@@ -70,7 +88,7 @@ export class Recorder {
     this.#sending ??= this.#sendAll();
   }
 
-  /** Resolves once nothing waits to be written, or after a short while. The fence then drops what is left. */
+  /** Resolves once nothing waits to be written, or after a short while. Call it before the signal aborts. */
   flush(): Promise<void> {
     return new Promise((resolve) => {
       const cancel = this.#kube.clock.after(FLUSH_MS, resolve);
@@ -86,7 +104,7 @@ export class Recorder {
         this.#failing = false;
       } catch (error) {
         // One report for each spell of failures.
-        if (!(this.#failing || this.#fence.signal.aborted)) this.#report(toError(error));
+        if (!(this.#failing || this.#fence.signal?.aborted)) this.#report(toError(error));
         this.#failing = true;
       }
     }

@@ -3,9 +3,11 @@ export type {
   AggregatorElection,
   AggregatorObserver,
   AggregatorOptions,
+  LivenessOptions,
   SyncTimeAlgorithm,
   UpdateTriggerOptions,
 } from './aggregator/options.ts';
+export type { CacheState } from './cache-state.ts';
 export { ProtectorGenerator } from './generator/generator.ts';
 export type { GeneratorObserver, GeneratorOptions } from './generator/options.ts';
 export { deployments, statefulSets, type WorkloadDescription, type WorkloadKind } from './generator/workloads.ts';
@@ -23,6 +25,8 @@ export {
   type StatusSummary,
 } from './model/protector.ts';
 export type {
+  DenialEvent,
+  DenialReason,
   ListenOptions,
   ReviewStatus,
   SecureListenOptions,

@@ -1,6 +1,5 @@
 import { denied } from '../client/access-review.ts';
 import { isMissingObject } from '../client/errors.ts';
-import { toError } from '../core/errors.ts';
 import {
   type Informer,
   type InformerFactory,
@@ -13,11 +12,12 @@ import {
   SelectorIndex,
 } from '../index.ts';
 import { isNewer, PodProtector, type PodProtectorSpec, type PodProtectorStatus } from './model/protector.ts';
+import { selectorError, validSelector } from './model/selectors.ts';
 
 export interface ProtectorEvents {
   /** The selector by which pods find the protector. */
   selectorOf(spec: PodProtectorSpec): Selector;
-  /** Once for each spec whose selector cannot be parsed. No pod finds such a protector. */
+  /** Once for each spec that has an invalid selector. If it is the one of `selectorOf`, no pod finds the protector. */
   onInvalid(protector: PodProtector, error: Error): void;
   /** `gone` also precedes the `spec` of another object of the same name. */
   onChange?(key: string, what: 'spec' | 'status' | 'gone'): void;
@@ -52,9 +52,14 @@ export class ProtectorCache {
     return this.#index.match(namespace, labels);
   }
 
-  /** The newest known version of a valid protector. */
+  /** The newest known version of a protector. */
   get(key: string): PodProtector | undefined {
-    return this.#invalid.has(key) ? undefined : (this.#newer.get(key) ?? this.informer.get(key));
+    return this.#newer.get(key) ?? this.informer.get(key);
+  }
+
+  /** The keys of the protectors that have an invalid selector. */
+  get invalid(): ReadonlySet<string> {
+    return this.#invalid;
   }
 
   /** Rejects if the server says that statuses may not be written. With no answer, the first write will tell. */
@@ -99,14 +104,13 @@ export class ProtectorCache {
   }
 
   #reindex(key: string, protector: PodProtector): void {
-    try {
-      this.#index.set(key, protector.metadata.namespace ?? '', this.#events.selectorOf(protector.spec));
-      this.#invalid.delete(key);
-    } catch (error) {
-      this.#index.delete(key);
-      this.#invalid.add(key);
-      this.#events.onInvalid(protector, toError(error));
-    }
+    const selector = this.#events.selectorOf(protector.spec);
+    const error = selectorError(protector.spec);
+    if (error && !validSelector(selector)) this.#index.delete(key);
+    else this.#index.set(key, protector.metadata.namespace ?? '', selector);
+    if (!error) return void this.#invalid.delete(key);
+    this.#invalid.add(key);
+    this.#events.onInvalid(protector, error);
   }
 
   #deleted(key: string): void {

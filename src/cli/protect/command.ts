@@ -1,11 +1,14 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
+import { GROUP } from '../../protect/model/names.ts';
+import { addConnectionFlags, namespaceOption, outputOption } from '../flags.ts';
 import type { FlagGroup } from './flag-group.ts';
 import * as flags from './flags.ts';
 import { addIgnoredFlags } from './ignored-flags.ts';
+import { positiveDuration, selector } from './values.ts';
 
 export type ComponentName = 'aggregator' | 'webhook' | 'generator';
 
-const SHARED = [flags.coreKube, flags.healthzServer, flags.metricsServer, flags.log];
+const SHARED = [flags.coreKube, flags.liveness, flags.healthzServer, flags.metricsServer, flags.metrics, flags.log];
 
 const GROUPS: Record<ComponentName, readonly Pick<FlagGroup<unknown>, 'addTo'>[]> = {
   aggregator: [
@@ -17,7 +20,13 @@ const GROUPS: Record<ComponentName, readonly Pick<FlagGroup<unknown>, 'addTo'>[]
     flags.workerKube,
   ],
   webhook: [flags.webhook, flags.webhookServer, flags.singleKube, flags.mapKube, flags.history, flags.workerKube],
-  generator: [flags.deploymentPlugin, flags.statefulSetPlugin, flags.generatorElector, flags.generatorWorker],
+  generator: [
+    flags.deploymentPlugin,
+    flags.statefulSetPlugin,
+    flags.generatorElector,
+    flags.generatorWorker,
+    flags.monitor,
+  ],
 };
 
 const SUBCOMMANDS: readonly [name: string, components: readonly ComponentName[], description: string][] = [
@@ -44,4 +53,38 @@ export function addProtect(program: Command): void {
       await runProtection(command, components, ignored());
     });
   }
+  addStatus(protect);
+}
+
+function addStatus(protect: Command): void {
+  const command = protect
+    .command('status')
+    .description(
+      'Show each protector in the core cluster, and what is wrong. Exits with 1 if any is unprotected or silent.',
+    )
+    .argument('[names...]', 'only these protectors')
+    .option('-l, --selector <selector>', 'only the protectors with these labels', selector.parse)
+    .option('--liveness-namespace <name>', 'where the aggregators keep their Leases (default: look in every namespace)')
+    .option(
+      '--silent-cell-timeout <duration>',
+      "a cell is silent after this long (default: its Lease's duration)",
+      positiveDuration.parse,
+    )
+    .option(
+      '--protection-selector <selector>',
+      'the workloads that should have a protector',
+      selector.parse,
+      `${GROUP}/protect=true`,
+    )
+    .addOption(
+      new Option('--timeout <duration>', 'how long to wait for the server')
+        .argParser(positiveDuration.parse)
+        .default(30_000, '30s'),
+    )
+    .addOption(outputOption(['json']))
+    .action(async (names, options) => (await import('./status/status.ts')).status(names, options));
+  command
+    .addOption(namespaceOption('a namespace (repeatable; default: all)'))
+    .option('-A, --all-namespaces', 'every namespace; overrides -n');
+  addConnectionFlags(command);
 }

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { onAbort } from '../../core/abort.ts';
-import type { BackoffOptions, Logger } from '../../index.ts';
+import type { BackoffOptions, Kube, Logger } from '../../index.ts';
 import {
   type AdmissionHistoryConfig,
   Aggregator,
@@ -15,8 +15,10 @@ import type { Clients } from './clients.ts';
 import type { ComponentName } from './command.ts';
 import type { Values } from './flag-group.ts';
 import * as flags from './flags.ts';
-import type { Metrics } from './metrics.ts';
-import { observeAggregator, observeGenerator, observeWebhook, sampleNextEventPool } from './observers.ts';
+import { sampleCaches, sampleCells, sampleInvalid } from './metrics/health.ts';
+import { Monitor } from './metrics/monitor.ts';
+import { observeAggregator, observeGenerator, observeWebhook, sampleNextEventPool } from './metrics/observers.ts';
+import type { Metrics } from './metrics/registry.ts';
 import { listenersOf } from './servers.ts';
 
 export interface Component {
@@ -57,10 +59,16 @@ async function buildAggregator({ command, clients, metrics }: Wiring): Promise<C
     defaults: historyDefaults(command),
     ...pacing(flags.aggregatorWorker.read(command)),
     leaderElection: election(flags.aggregatorElector.read(command)),
+    liveness: own['liveness-period'] > 0 && {
+      namespace: livenessNamespace(command, core.kube),
+      periodMs: own['liveness-period'],
+    },
     updateTrigger: updateTrigger(command),
     observer: observeAggregator(metrics),
   });
   sampleNextEventPool(metrics, aggregator);
+  sampleCaches(metrics, 'aggregator', aggregator);
+  sampleInvalid(metrics, 'aggregator', () => (aggregator.leading ? aggregator.invalidProtectors.length : undefined));
   metrics.followLeader({ cluster_class: 'worker', elector_name: 'aggregator' }, aggregator);
   return aggregator;
 }
@@ -82,8 +90,16 @@ async function buildWebhook({ command, clients, metrics, logger }: Wiring): Prom
     defaults: historyDefaults(command),
     retryBackoffMs: own['handler-retry-backoff-base'],
     retryJitterMs: own['handler-retry-jitter'],
-    observer: observeWebhook(metrics),
+    silentAfterMs: own['silent-cell-timeout'],
+    livenessNamespace: livenessNamespace(command, core.kube),
+    observer: observeWebhook(metrics, flags.metrics.read(command)['max-protectors']),
   });
+  metrics.gauge('kinform_protect_enforcing', '1 if the webhook denies deletions, and 0 in dry-run mode.', () =>
+    Number(!own['dry-run']),
+  );
+  sampleCaches(metrics, 'webhook', webhook);
+  sampleInvalid(metrics, 'webhook', () => webhook.invalidProtectors.length);
+  sampleCells(metrics, 'webhook', () => webhook.cellIsSilent);
   return {
     get ready(): boolean {
       return webhook.ready;
@@ -105,13 +121,14 @@ async function buildWebhook({ command, clients, metrics, logger }: Wiring): Prom
   };
 }
 
-async function buildGenerator({ command, clients, metrics }: Wiring): Promise<Component> {
+async function buildGenerator({ command, clients, metrics, logger }: Wiring): Promise<Component> {
   const plugin = flags.deploymentPlugin.read(command);
+  const withStatefulSets = flags.statefulSetPlugin.read(command).enable;
   const { kube, namespaces } = await clients.cluster(flags.coreKube);
   const generator = new ProtectorGenerator({
     core: kube,
     namespaces,
-    kinds: flags.statefulSetPlugin.read(command).enable ? [deployments, statefulSets] : [deployments],
+    kinds: withStatefulSets === undefined ? undefined : [deployments, ...(withStatefulSets ? [statefulSets] : [])],
     selector: plugin['protection-selector'],
     protectNonZero: plugin['protect-non-zero'],
     ...pacing(flags.generatorWorker.read(command)),
@@ -119,7 +136,28 @@ async function buildGenerator({ command, clients, metrics }: Wiring): Promise<Co
     observer: observeGenerator(metrics),
   });
   metrics.followLeader({ cluster_class: 'core', elector_name: 'generator' }, generator);
-  return generator;
+  sampleCaches(metrics, 'generator', generator);
+  if (!flags.monitor.read(command).enable) return generator;
+  const monitor = new Monitor(kube, metrics, {
+    namespaces,
+    livenessNamespace: livenessNamespace(command, kube),
+    maxProtectors: flags.metrics.read(command)['max-protectors'],
+    candidate: generator,
+    logger,
+  });
+  return {
+    get ready(): boolean {
+      return generator.ready;
+    },
+    async run({ signal }: { readonly signal: AbortSignal }): Promise<void> {
+      void monitor.start(signal);
+      await generator.run({ signal }).finally(() => monitor.stop());
+    },
+  };
+}
+
+function livenessNamespace(command: Command, core: Kube): string {
+  return flags.liveness.read(command).namespace || core.namespace;
 }
 
 function historyDefaults(command: Command): AdmissionHistoryConfig {

@@ -55,6 +55,14 @@ export const history = new FlagGroup('default-admission-history-config', {
   'aggregation-rate': flag(duration, '5s', 'how long pod events are gathered before a recount'),
 });
 
+export const liveness = new FlagGroup('liveness', {
+  namespace: flag(
+    namespace,
+    '',
+    "the core cluster's namespace for the aggregators' liveness Leases (default: the client's)",
+  ),
+});
+
 export const aggregator = new FlagGroup('aggregator', {
   'cell-id': flag(text, 'default', "this cell's name; no two cells may share one"),
   'pod-label-selector': flag(selector, '', 'the pods that make up the cell'),
@@ -62,6 +70,7 @@ export const aggregator = new FlagGroup('aggregator', {
   'pod-relist-period': flag(duration, '0', 'read all pods from the server again this often; 0 for never'),
   'informer-synctime-algorithm': flag(choice('observed', 'clock', 'status'), 'observed', 'how reservations settle'),
   'request-deadline': flag(positiveDuration, '1m', "the worker API server's --request-timeout"),
+  'liveness-period': flag(duration, '5s', 'how often the cell shows in the core that it is alive; 0 for never'),
   'rate-jitter-low': flag(decimal(0), '0.5', 'the least factor on the aggregation rate'),
   'rate-jitter-high': flag(decimal(0), '1', 'the greatest factor on the aggregation rate'),
 });
@@ -81,6 +90,7 @@ export const webhook = new FlagGroup('webhook', {
   'path-prefix': flag(text, '', 'reviews are posted to PREFIX/CELL'),
   cells: flag(list, '', 'the only cells that are served'),
   'dry-run': flag(boolean, 'false', 'account for every deletion, and deny none'),
+  'silent-cell-timeout': flag(duration, '0', 'count a cell as empty once it has been silent this long; 0 for never'),
   'worker-client-provider': flag(
     choice('none', 'single', 'map'),
     undefined,
@@ -97,7 +107,19 @@ export const deploymentPlugin = new FlagGroup('deployment-plugin', {
 });
 
 export const statefulSetPlugin = new FlagGroup('statefulset-plugin', {
-  enable: flag(boolean, 'true', "protect StatefulSets too, by the Deployment plugin's settings"),
+  enable: flag(
+    boolean,
+    undefined,
+    "protect StatefulSets too, by the Deployment plugin's settings (default: if RBAC allows)",
+  ),
+});
+
+export const monitor = new FlagGroup('generator-monitor', {
+  enable: flag(boolean, 'true', 'serve metrics on the state of all protectors'),
+});
+
+export const metrics = new FlagGroup('metrics', {
+  'max-protectors': flag(integer(0), '1000', 'the most protectors that get series of their own'),
 });
 
 export interface ElectorFlags {

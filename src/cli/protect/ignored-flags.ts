@@ -3,7 +3,6 @@ import { coreKube, mapKube, singleKube, workerKube } from './flags.ts';
 import { boolean } from './values.ts';
 
 const SWITCHES = [
-  'generator-monitor-enable',
   'metrics-by-namespace',
   'metrics-by-user',
   'pprof-enable',

@@ -1,5 +1,4 @@
 import type { Command } from 'commander';
-import { destination, pino, stdTimeFunctions } from 'pino';
 import { Scope } from '../../core/abort.ts';
 import type { Logger } from '../../index.ts';
 import type { Page, Routes } from '../../server/pages.ts';
@@ -9,7 +8,8 @@ import type { ComponentName } from './command.ts';
 import { BUILDERS, type Component } from './components.ts';
 import { healthzServer, log, metricsServer } from './flags.ts';
 import { keepHeapSmall } from './heap.ts';
-import { Metrics } from './metrics.ts';
+import { jsonLogger } from './logger.ts';
+import { Metrics } from './metrics/registry.ts';
 import { listenersOf, Servers } from './servers.ts';
 
 /** Runs components until a signal comes, or until one fails, which stops the others. */
@@ -20,10 +20,7 @@ export async function runProtection(
 ): Promise<void> {
   keepHeapSmall();
   const scope = new Scope(interruptSignal());
-  const logger = pino(
-    { ...log.read(command), timestamp: stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
-    destination({ fd: process.stderr.fd, sync: true }),
-  );
+  const logger = jsonLogger(log.read(command).level);
   if (ignoredFlags.length > 0) logger.warn({ flags: ignoredFlags }, 'these flags have no effect in kinform');
   const [healthz, prometheus] = [listenersOf(healthzServer, command), listenersOf(metricsServer, command)];
   const metrics = new Metrics();

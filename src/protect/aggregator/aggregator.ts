@@ -1,5 +1,6 @@
 import { Scope } from '../../core/abort.ts';
 import { LeaderElector, type Leadership, UsageError } from '../../index.ts';
+import { type CacheState, statesOf } from '../cache-state.ts';
 import type { AggregatorOptions } from './options.ts';
 import { Reconciler } from './reconciler.ts';
 import { type AggregatorSettings, aggregatorSettings } from './settings.ts';
@@ -27,6 +28,16 @@ export class Aggregator {
 
   get leading(): boolean {
     return this.#reconciler !== undefined && (this.#elector?.isLeader ?? true);
+  }
+
+  /** Whether each cache is current. A standby has none. */
+  get caches(): readonly CacheState[] {
+    return statesOf(this.#reconciler?.caches ?? []);
+  }
+
+  /** The keys of the protectors that have an invalid selector. A standby knows of none. */
+  get invalidProtectors(): readonly string[] {
+    return [...(this.#reconciler?.invalid ?? [])];
   }
 
   /** How many protectors have reservations that wait for a pod event, and how long the oldest has waited. */

@@ -31,6 +31,8 @@ export interface AggregatorOptions {
   readonly backoff?: Partial<BackoffOptions> | undefined;
   /** Without it, the caller must make sure that the cell has one aggregator. */
   readonly leaderElection?: AggregatorElection | undefined;
+  /** The Lease in the core cluster by which the cell shows that it is alive. `false` keeps none. */
+  readonly liveness?: LivenessOptions | false | undefined;
   /** Keeps pod events coming, which the algorithms other than `observed` need. Default: off. */
   readonly updateTrigger?: UpdateTriggerOptions | undefined;
   readonly observer?: AggregatorObserver | undefined;
@@ -47,6 +49,13 @@ export interface AggregatorElection {
   readonly leaseDurationMs?: number | undefined;
   readonly renewDeadlineMs?: number | undefined;
   readonly retryPeriodMs?: number | undefined;
+}
+
+export interface LivenessOptions {
+  /** Default: the core client's. */
+  readonly namespace?: string | undefined;
+  /** How often the Lease is renewed. Default: 5 s. */
+  readonly periodMs?: number | undefined;
 }
 
 /** Infers from pod events how current the cache is. Reservations older than that time are released. */

@@ -1,8 +1,10 @@
 import { onAbort } from '../../core/abort.ts';
 import { every } from '../../core/clock.ts';
 import { toError } from '../../core/errors.ts';
+import { terminalSafe } from '../../core/text.ts';
 import {
   ConflictError,
+  EventRecorder,
   InformerFactory,
   keyOf,
   type Leadership,
@@ -10,19 +12,24 @@ import {
   type Pod,
   WorkQueue,
 } from '../../index.ts';
-import { type AggregationPlan, planAggregation } from '../model/aggregation.ts';
+import type { CacheState } from '../cache-state.ts';
+import { type AggregationPlan, planAggregation, planInvalid } from '../model/aggregation.ts';
 import { basisOf } from '../model/count-stamp.ts';
-import type { PodProtector } from '../model/protector.ts';
+import type { PodProtector, PodProtectorStatus } from '../model/protector.ts';
+import { selectorError } from '../model/selectors.ts';
 import { settingsOf } from '../model/settings.ts';
 import { Settlement } from '../model/settlement.ts';
 import { cellOf } from '../model/status.ts';
 import { ProtectorCache } from '../protector-cache.ts';
+import { Heartbeat } from './heartbeat.ts';
 import { NextEventPool } from './next-event-pool.ts';
 import { PodFeed } from './pod-feed.ts';
 import type { AggregatorSettings } from './settings.ts';
 
 /** Webhooks write the same status, so conflicts are ordinary. Past this many in a row, the queue's backoff applies. */
 const MAX_ATTEMPTS = 4;
+/** Events expire, by default after an hour, so the one on an invalid protector is recorded again this often. */
+const REMIND_MS = 1_800_000;
 
 /**
  * One term of leadership. Its caches begin with the term, so they are at least as new as the takeover,
@@ -36,13 +43,15 @@ export class Reconciler {
   readonly #protectors: ProtectorCache;
   readonly #pods: PodFeed;
   readonly #queue: WorkQueue;
+  readonly #heartbeat: Heartbeat;
+  readonly #events: EventRecorder;
   /** Only for protectors that have reservations in this cell. */
   readonly #settlements = new Map<string, Settlement>();
   /** The pod feed's epoch when the watch brought each version. */
   readonly #seenIn = new WeakMap<PodProtector, number>();
 
   constructor(settings: AggregatorSettings, term: Leadership) {
-    const { core, worker, clock, logger, notify, backoff } = settings;
+    const { core, worker, clock, logger, notify, backoff, rights } = settings;
     const onError = (err: Error): void => logger.error({ err }, 'cannot handle an event');
     const inCore = new InformerFactory(core, {
       namespaces: settings.protectorNamespaces,
@@ -59,6 +68,12 @@ export class Reconciler {
     this.#factories = [inCore, inWorker];
     this.pool = new NextEventPool(clock);
     this.#queue = new WorkQueue({ clock, backoff });
+    this.#heartbeat = new Heartbeat(settings, term);
+    this.#events = new EventRecorder(core, {
+      ...term,
+      component: 'kinform.dev/aggregator',
+      onError: rights.onEventError,
+    });
     this.#protectors = new ProtectorCache(core, inCore, {
       selectorOf: (spec) => spec.aggregationSelector ?? spec.selector,
       onChange: (key, what) => this.#protectorChanged(key, what),
@@ -78,8 +93,16 @@ export class Reconciler {
     this.#pods = new PodFeed(settings, inWorker, events, term.signal);
   }
 
+  get caches(): readonly CacheState[] {
+    return [this.#protectors.informer, this.#pods.informer];
+  }
+
   get synced(): boolean {
-    return [this.#protectors, this.#pods].every(({ informer }) => informer.freshness.state === 'synced');
+    return this.caches.every(({ freshness }) => freshness.state === 'synced');
+  }
+
+  get invalid(): ReadonlySet<string> {
+    return this.#protectors.invalid;
   }
 
   /** Runs until the term ends or a client is closed. Rejects if a cache cannot start. */
@@ -87,7 +110,7 @@ export class Reconciler {
     const { clock, waitMs, podRelistMs, concurrency, logger } = this.#settings;
     const { signal } = this.#term;
     for (const { informer } of [this.#protectors, this.#pods]) {
-      informer.onFreshness(({ state }) => state === 'stopped' && this.#queue.shutdown());
+      informer.onFreshness(({ state }) => (state === 'stopped' ? this.#queue.shutdown() : this.#freshnessChanged()));
     }
     const stopSweeps = every(clock, waitMs, () => this.#pods.sweep());
     const unlisten = onAbort(signal, () => this.#queue.shutdown());
@@ -111,6 +134,14 @@ export class Reconciler {
     }
   }
 
+  #freshnessChanged(): void {
+    this.#heartbeat.pause();
+    if (!this.synced) return;
+    const keys = this.#protectors.informer.list().map(keyOf);
+    this.#heartbeat.resume(keys);
+    for (const key of keys) this.#queue.add(key);
+  }
+
   #protectorChanged(key: string, what: 'spec' | 'status' | 'gone'): void {
     const protector = this.#protectors.informer.get(key);
     if (protector) this.#seenIn.set(protector, this.#pods.epoch);
@@ -127,7 +158,7 @@ export class Reconciler {
     if (before && before.metadata.labels !== labels) {
       for (const key of this.#protectors.match(namespace, before.metadata.labels)) keys.add(key);
     }
-    for (const key of keys) this.#wake(key);
+    for (const key of keys) if (!this.#protectors.invalid.has(key)) this.#wake(key);
     this.#drainPool();
     notify('onPodEvent', { namespace, matched: keys.size, durationMs: clock.monotonic() - began });
   }
@@ -157,12 +188,15 @@ export class Reconciler {
     const began = clock.monotonic();
     const [namespace, name] = key.split('/') as [string, string];
     const outcome: { wrote: boolean; error?: Error } = { wrote: false };
+    const recounted = this.#heartbeat.beginRecount(key);
     try {
       await this.#converge(key, outcome);
     } catch (error) {
       if (this.#term.signal.aborted) return;
       outcome.error = toError(error);
     }
+    // One protector that cannot be written must not silence the cell for all. A conflict is soon resolved.
+    if (!(outcome.error instanceof ConflictError)) recounted();
     notify('onReconcile', { namespace, name, durationMs: clock.monotonic() - began, ...outcome });
     if (outcome.error) throw outcome.error;
   }
@@ -170,25 +204,13 @@ export class Reconciler {
   async #converge(key: string, outcome: { wrote: boolean; error?: Error }): Promise<void> {
     let protector = this.#protectors.get(key);
     for (let attempt = 1; protector; attempt++) {
-      if (this.#isUncounted(protector)) {
-        await this.#pods.reach(protector.metadata.namespace ?? '', this.#seenIn.get(protector) ?? Infinity);
-      }
-      let plan = this.#plan(key, protector);
-      // Before the write: counts that have lost a pod whose reservation still stands would deny too much.
-      if (plan.doubts.length > 0) {
-        try {
-          const read = await this.#pods.read(protector.metadata.namespace ?? '');
-          this.#settlements.get(key)?.resolve(plan.doubts, read);
-        } catch (error) {
-          outcome.error = toError(error); // The counts are still worth writing.
-        }
-        plan = this.#plan(key, protector);
-        // Waits that ended during the read.
-        if (plan.doubts.length > 0 && !outcome.error) this.#wake(key);
-      }
-      if (!plan.status) return;
+      const invalid = selectorError(protector.spec);
+      const status = invalid
+        ? this.#markInvalid(key, protector, invalid)
+        : await this.#recount(key, protector, outcome);
+      if (!status) return;
       try {
-        await this.#protectors.writeStatus(protector, plan.status, this.#term);
+        await this.#protectors.writeStatus(protector, status, this.#term);
         outcome.wrote = true;
         return;
       } catch (error) {
@@ -198,6 +220,37 @@ export class Reconciler {
       protector = await this.#protectors.read(key, { signal: this.#term.signal });
     }
     this.#forget(key);
+  }
+
+  /** Returns the status to write, if it differs from the stored one. */
+  async #recount(
+    key: string,
+    protector: PodProtector,
+    outcome: { error?: Error },
+  ): Promise<PodProtectorStatus | undefined> {
+    const { namespace = '' } = protector.metadata;
+    if (this.#isUncounted(protector)) await this.#pods.reach(namespace, this.#seenIn.get(protector) ?? Infinity);
+    const { doubts, status } = this.#plan(key, protector);
+    if (doubts.length === 0) return status;
+    // Before the write: counts that have lost a pod whose reservation still stands would deny too much.
+    try {
+      const read = await this.#pods.read(namespace);
+      this.#settlements.get(key)?.resolve(doubts, read);
+    } catch (error) {
+      outcome.error = toError(error); // The counts are still worth writing.
+    }
+    const plan = this.#plan(key, protector);
+    // Waits that ended during the read.
+    if (plan.doubts.length > 0 && !outcome.error) this.#wake(key);
+    return plan.status;
+  }
+
+  /** Records why a protector cannot be counted, and returns the status to write, if it differs from the stored one. */
+  #markInvalid(key: string, protector: PodProtector, { message }: Error): PodProtectorStatus | undefined {
+    this.#forget(key);
+    this.#events.record(protector, { type: 'Warning', reason: 'InvalidSelector', message: terminalSafe(message) });
+    this.#queue.add(key, { delayMs: REMIND_MS });
+    return planInvalid(protector, this.#settings.cell);
   }
 
   /** Pods that went before a protector guarded them hold no reservation, so a lagging cache must not be counted. */

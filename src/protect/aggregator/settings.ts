@@ -1,9 +1,10 @@
 import { withFields } from '../../core/logger.ts';
-import { checkCount, checkNumbers } from '../../core/numbers.ts';
+import { checkCount, checkDuration, checkNumbers } from '../../core/numbers.ts';
 import { checkKnown } from '../../core/options.ts';
 import { type BackoffOptions, type Clock, formatSelector, type Kube, type Logger } from '../../index.ts';
 import { checkCellId, defaultSettings, type Settings } from '../model/settings.ts';
 import { type Notify, notifier } from '../observer.ts';
+import { OptionalRights } from '../optional-rights.ts';
 import type { AggregatorObserver, AggregatorOptions, SyncTimeAlgorithm } from './options.ts';
 import { algorithmOf } from './sync-time.ts';
 
@@ -25,6 +26,8 @@ export interface AggregatorSettings {
   readonly defaults: Settings;
   readonly concurrency: number;
   readonly backoff: BackoffOptions;
+  readonly liveness: { readonly namespace: string; readonly periodMs: number } | undefined;
+  readonly rights: OptionalRights;
   readonly clock: Clock;
   readonly logger: Logger;
   readonly notify: Notify<AggregatorObserver>;
@@ -46,6 +49,7 @@ const OPTIONS = [
   'concurrency',
   'backoff',
   'leaderElection',
+  'liveness',
   'updateTrigger',
   'observer',
   'clock',
@@ -79,8 +83,17 @@ export function aggregatorSettings(options: AggregatorOptions): AggregatorSettin
     defaults: defaultSettings(options.defaults),
     concurrency,
     backoff: { baseMs, maxMs },
+    liveness: livenessSettings(options),
+    rights: new OptionalRights(logger, 'in the core cluster, create and patch on leases and on events'),
     clock: options.clock ?? core.clock,
     logger,
     notify: notifier(options.observer, logger),
   };
+}
+
+function livenessSettings({ core, liveness = {} }: AggregatorOptions): AggregatorSettings['liveness'] {
+  if (liveness === false) return undefined;
+  checkKnown('`liveness`', liveness, ['namespace', 'periodMs']);
+  const { namespace = core.namespace, periodMs = 5000 } = liveness;
+  return { namespace, periodMs: checkDuration('liveness.periodMs', periodMs, 1, 3_600_000) };
 }

@@ -1,4 +1,5 @@
 import {
+  ForbiddenError,
   type KeyContext,
   KinformError,
   type Logger,
@@ -7,6 +8,7 @@ import {
   retryOnConflict,
   UsageError,
 } from '../../index.ts';
+import { type CacheState, statesOf } from '../cache-state.ts';
 import { GENERATOR_FINALIZER } from '../model/names.ts';
 import { type Notify, notifier } from '../observer.ts';
 import type { GeneratorObserver, GeneratorOptions } from './options.ts';
@@ -21,21 +23,57 @@ export class ProtectorGenerator {
   readonly #policy: Policy;
   readonly #logger: Logger;
   readonly #notify: Notify<GeneratorObserver>;
-  readonly #manager: Manager;
-  readonly #pairs: Pairs;
+  readonly #options: GeneratorOptions;
+  #current: { readonly manager: Manager; readonly pairs: Pairs };
   /** By key, the warning that was last reported. Each is reported once for as long as it stands. */
   readonly #warned = new Map<string, string>();
 
   constructor(options: GeneratorOptions) {
     const { core, namespaces, leaderElection, kinds = [deployments, statefulSets], ...rest } = options;
-    const { selector = '', protectNonZero = false, concurrency = 16, backoff, observer, logger, ...unknown } = rest;
+    const { selector = '', protectNonZero = false, concurrency, backoff, observer, logger, ...unknown } = rest;
     for (const name of Object.keys(unknown)) throw new UsageError(`a generator has no option ${JSON.stringify(name)}`);
     checkKinds(kinds);
     this.#core = core;
+    this.#options = options;
     this.#policy = { selector: parseSelector(selector ?? ''), protectNonZero };
     this.#logger = logger ?? core.logger;
     this.#notify = notifier(observer, this.#logger);
-    this.#manager = new Manager(core, {
+    this.#current = this.#assemble(kinds);
+  }
+
+  /** Whether every cache is synced. A standby is ready too. */
+  get ready(): boolean {
+    return this.#current.manager.ready;
+  }
+
+  get leading(): boolean {
+    return this.#current.manager.isLeader;
+  }
+
+  /** Whether each cache is current. */
+  get caches(): readonly CacheState[] {
+    const { protectors, workloads } = this.#current.pairs;
+    return statesOf([protectors, ...workloads.map(({ informer }) => informer)]);
+  }
+
+  /** Runs until `signal` aborts. Rejects if it cannot start, as when the CRD or a permission is missing. */
+  async run({ signal }: { readonly signal?: AbortSignal | undefined } = {}): Promise<void> {
+    try {
+      await this.#current.manager.run({ signal, handleSignals: false });
+    } catch (err) {
+      if (signal?.aborted && !(err instanceof UsageError)) return;
+      const optional =
+        !this.#options.kinds && err instanceof ForbiddenError && err.action.resource === 'statefulsets.apps';
+      if (!optional) throw err;
+      this.#logger.warn({ err }, 'StatefulSets may not be watched, so only Deployments are protected');
+      this.#current = this.#assemble([deployments]);
+      await this.run({ signal });
+    }
+  }
+
+  #assemble(kinds: readonly AnyWorkloadKind[]): { manager: Manager; pairs: Pairs } {
+    const { namespaces, leaderElection, concurrency = 16, backoff } = this.#options;
+    const manager = new Manager(this.#core, {
       namespaces,
       leaderElection,
       logger: this.#logger,
@@ -46,41 +84,26 @@ export class ProtectorGenerator {
       onError: (err, { key }) =>
         this.#logger.error({ err, protector: key }, key ? 'cannot reconcile a protector' : 'background work failed'),
     });
-    this.#pairs = new Pairs(this.#manager.cache, kinds);
+    const pairs = new Pairs(manager.cache, kinds);
     const reconcile = (_: unknown, ctx: KeyContext): Promise<void> => this.#reconcile(ctx);
-    const controller = this.#manager.controller(this.#pairs.protectors, {
+    const controller = manager.controller(pairs.protectors, {
       name: GENERATOR_FINALIZER,
       when: contentChanged,
       concurrency,
       backoff: { baseMs: backoff?.baseMs ?? 100, maxMs: backoff?.maxMs ?? 60_000 },
     });
     controller.reconcile(reconcile).onGone(reconcile);
-    for (const { kind, informer } of this.#pairs.workloads) {
+    for (const { kind, informer } of pairs.workloads) {
       controller.watches(informer, (workload) => protectorKey(kind, workload), { when: contentChanged });
     }
-  }
-
-  /** Whether every cache is synced. A standby is ready too. */
-  get ready(): boolean {
-    return this.#manager.ready;
-  }
-
-  get leading(): boolean {
-    return this.#manager.isLeader;
-  }
-
-  /** Runs until `signal` aborts. Rejects if it cannot start, as when the CRD or a permission is missing. */
-  async run({ signal }: { readonly signal?: AbortSignal | undefined } = {}): Promise<void> {
-    await this.#manager.run({ signal, handleSignals: false }).catch((error) => {
-      if (!signal?.aborted || error instanceof UsageError) throw error;
-    });
+    return { manager, pairs };
   }
 
   async #reconcile(ctx: KeyContext): Promise<void> {
     const { clock } = this.#core;
     const { key, signal } = ctx;
     const startedAt = clock.monotonic();
-    const cached = this.#pairs.get(key);
+    const cached = this.#current.pairs.get(key);
     const actions: Step['action'][] = [];
     let error: Error | undefined;
     try {
@@ -106,7 +129,7 @@ export class ProtectorGenerator {
     for (let step = nextStep(pair, this.#policy); step; step = nextStep(pair, this.#policy)) {
       const { action } = step;
       if (done.has(action)) throw new KinformError(`the step "${action}" was undone, perhaps by a mutating webhook`);
-      pair = await perform(ctx, step, pair);
+      pair = await perform(this.#core, ctx, step, pair);
       done.add(action);
       actions.push(action);
       this.#logger.info({ protector: key, action }, 'wrote a workload or its protector');

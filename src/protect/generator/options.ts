@@ -7,7 +7,7 @@ export interface GeneratorOptions {
   readonly core: Kube;
   /** Default: everywhere. */
   readonly namespaces?: readonly string[] | undefined;
-  /** Default: `deployments` and `statefulSets`. */
+  /** Default: `deployments`, and `statefulSets` if the user may watch them. */
   readonly kinds?: readonly AnyWorkloadKind[] | undefined;
   /** The workloads that get a protector, by their own labels. Default: all. */
   readonly selector?: Selector | undefined;

@@ -40,7 +40,7 @@ export class Pairs {
   }
 }
 
-export function protectorKey({ resource }: AnyWorkloadKind, { metadata }: KubeObject): string {
+export function protectorKey({ resource }: Pick<AnyWorkloadKind, 'resource'>, { metadata }: KubeObject): string {
   return keyOf({ namespace: metadata.namespace, name: protectorName(resource, metadata.name) });
 }
 

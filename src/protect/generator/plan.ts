@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import {
   type Draft,
-  type JsonPatchOperation,
   jsonPointer,
   type KubeObject,
   matchesSelector,
@@ -39,12 +38,16 @@ export type Step =
   | { readonly action: 'delete'; readonly protector: PodProtector }
   | { readonly action: 'remove-cells'; readonly protector: PodProtector; readonly cells: string };
 
-type Edits = readonly JsonPatchOperation[];
+/** Each sets one field of `metadata` or `spec`. */
+export type Edits = readonly { readonly op: 'add'; readonly path: string; readonly value: unknown }[];
 
 export interface Warning {
   readonly reason: 'ProtectorNameTaken' | 'ProtectionConflict' | 'WorkloadVanished';
   readonly message: string;
 }
+
+const NOTHING_TO_SPARE =
+  'with maxUnavailable 0, protection refuses every eviction and no drain can finish; allow at least 1';
 
 /**
  * The next write, or undefined once the pair is as it should be. A workload has the finalizer from before its
@@ -71,7 +74,8 @@ export function warningOf({ workload, protector }: Pair, policy: Policy): Warnin
     const message = `PodProtector ${protector.metadata.name} was not generated, so it is left as it is; delete it to have one generated`;
     return { reason: 'ProtectorNameTaken', message };
   }
-  const message = workload.kind.describe(workload.object).warning;
+  const { replicas, maxUnavailable, warning } = workload.kind.describe(workload.object);
+  const message = warning ?? (replicas > 0 && maxUnavailable <= 0 ? NOTHING_TO_SPARE : undefined);
   return message === undefined ? undefined : { reason: 'ProtectionConflict', message };
 }
 
@@ -146,7 +150,7 @@ function editsToward(draft: Draft<PodProtector>, protector: PodProtector): Edits
   ];
 }
 
-function edit(path: readonly string[], current: unknown, value: unknown): Edits {
+function edit(path: readonly ['metadata' | 'spec', string], current: unknown, value: unknown): Edits {
   return isDeepStrictEqual(current, value) ? [] : [{ op: 'add', path: jsonPointer(...path), value }];
 }
 
@@ -154,7 +158,7 @@ function hasFinalizer({ metadata }: KubeObject): boolean {
   return metadata.finalizers?.includes(GENERATOR_FINALIZER) ?? false;
 }
 
-function finalizerEdit({ metadata }: KubeObject, present: boolean): JsonPatchOperation {
+function finalizerEdit({ metadata }: KubeObject, present: boolean): Edits[number] {
   const others = (metadata.finalizers ?? []).filter((name) => name !== GENERATOR_FINALIZER);
   return { op: 'add', path: '/metadata/finalizers', value: present ? [...others, GENERATOR_FINALIZER] : others };
 }

@@ -1,4 +1,5 @@
 import {
+  ForbiddenError,
   type JsonPatchOperation,
   jsonPointer,
   type KeyContext,
@@ -7,11 +8,12 @@ import {
   NotFoundError,
   type ObjectRef,
   type Resource,
+  retryOnConflict,
 } from '../../index.ts';
 import { REMOVE_CELL_ONCE_ANNOTATION } from '../model/names.ts';
 import { PodProtector } from '../model/protector.ts';
 import { cellsOf, statusOf } from '../model/status.ts';
-import type { Pair, Step, Workload } from './plan.ts';
+import type { Edits, Pair, Step, Workload } from './plan.ts';
 
 /** The pair as the server has it now. */
 export async function readPair(kube: Kube, { key, signal }: KeyContext, known: Workload | undefined): Promise<Pair> {
@@ -23,19 +25,17 @@ export async function readPair(kube: Kube, { key, signal }: KeyContext, known: W
 }
 
 /** Makes one write, over the very version that it was planned on. Returns the pair as it then stands. */
-export async function perform(ctx: KeyContext, step: Step, pair: Pair): Promise<Pair> {
-  const patch = <T extends KubeObject>(
-    resource: Resource<T>,
-    object: T,
-    edits: readonly JsonPatchOperation[],
-  ): Promise<T> => {
+export async function perform(kube: Kube, ctx: KeyContext, step: Step, pair: Pair): Promise<Pair> {
+  const patch = <T extends KubeObject>(resource: Resource<T>, object: T, edits: Edits): Promise<T> => {
     // A `replace` of the version fails as a conflict, where a `test` would fail as any invalid patch does.
     const version = {
       op: 'replace',
       path: '/metadata/resourceVersion',
       value: object.metadata.resourceVersion,
     } as const;
-    return ctx.patch(resource, object, [version, ...edits]);
+    return ctx
+      .patch(resource, object, [version, ...edits])
+      .catch(orElse(() => ctx.update(resource, edited(object, edits))));
   };
   switch (step.action) {
     case 'hold-workload':
@@ -56,8 +56,25 @@ export async function perform(ctx: KeyContext, step: Step, pair: Pair): Promise<
       // Another's finalizer may still hold it, but the steps that follow are the same.
       return { ...pair, protector: undefined };
     case 'remove-cells':
-      return { ...pair, protector: await removeCells(ctx, step.protector, step.cells) };
+      return { ...pair, protector: await removeCells(kube, ctx, step.protector, step.cells) };
   }
+}
+
+/** The chart's Role allows only `patch`, and Podseidon's only `update`. If both are refused, the first refusal is thrown. */
+function orElse<T>(update: () => Promise<T>): (error: unknown) => Promise<T> {
+  return async (error) => {
+    if (!(error instanceof ForbiddenError)) throw error;
+    return update().catch((second) => Promise.reject(second instanceof ForbiddenError ? error : second));
+  };
+}
+
+function edited<T extends KubeObject>(object: T, edits: Edits): T {
+  const result = { ...object };
+  for (const { path, value } of edits) {
+    const [, section, field] = path.split('/') as ['', keyof T, string];
+    result[section] = { ...result[section], [field]: value };
+  }
+  return result;
 }
 
 function absent(error: unknown): undefined {
@@ -65,14 +82,12 @@ function absent(error: unknown): undefined {
 }
 
 /** The write that takes a deleted object's last finalizer removes it, and may be answered with its earlier state. */
-function isGone({ metadata }: KubeObject, edits: readonly JsonPatchOperation[]): boolean {
-  const emptied = edits.some(
-    (edit) => edit.op === 'add' && edit.path === '/metadata/finalizers' && (edit.value as string[]).length === 0,
-  );
+function isGone({ metadata }: KubeObject, edits: Edits): boolean {
+  const emptied = edits.some((edit) => edit.path === '/metadata/finalizers' && (edit.value as string[]).length === 0);
   return emptied && Boolean(metadata.deletionTimestamp);
 }
 
-async function removeCells(ctx: KeyContext, protector: PodProtector, names: string): Promise<PodProtector> {
+async function removeCells(kube: Kube, ctx: KeyContext, protector: PodProtector, names: string): Promise<PodProtector> {
   const removed = new Set(names.split(',').map((name) => name.trim()));
   const kept = cellsOf(protector).filter(({ cellID }) => !removed.has(cellID));
   if (kept.length < cellsOf(protector).length) {
@@ -85,5 +100,12 @@ async function removeCells(ctx: KeyContext, protector: PodProtector, names: stri
     { op: 'test', path, value: names },
     { op: 'remove', path },
   ];
-  return ctx.patch(PodProtector, protector, edits);
+  const update = async (): Promise<PodProtector> => {
+    const current = await kube.get(PodProtector, protector, { signal: ctx.signal });
+    const { [REMOVE_CELL_ONCE_ANNOTATION]: found, ...annotations } = current.metadata.annotations ?? {};
+    if (found !== names || current.metadata.uid !== protector.metadata.uid) return current;
+    return ctx.update(PodProtector, { ...current, metadata: { ...current.metadata, annotations } });
+  };
+  const retry = { clock: kube.clock, signal: ctx.signal };
+  return ctx.patch(PodProtector, protector, edits).catch(orElse(() => retryOnConflict(update, retry)));
 }

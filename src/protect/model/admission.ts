@@ -1,8 +1,9 @@
-import { matchesSelector, parseSelector, type Requirement } from '../../labels/index.ts';
+import { matchesSelector } from '../../labels/index.ts';
 import { basisOf, countedAt } from './count-stamp.ts';
 import { availableAt, type CountedPod, type HealthCriterion, isActive, meets } from './health.ts';
 import { History, reservedIn } from './history.ts';
-import { holds, type PodProtector, type PodProtectorStatus } from './protector.ts';
+import { type CellStatus, holds, type PodProtector, type PodProtectorStatus } from './protector.ts';
+import { validSelector } from './selectors.ts';
 import { type Settings, settingsOf } from './settings.ts';
 import { cellOf, cellsOf, statusOf, withCell } from './status.ts';
 
@@ -16,6 +17,8 @@ export interface Deletion {
   readonly forced: boolean;
   /** It will not happen, so it reserves nothing. */
   readonly dryRun: boolean;
+  /** It keeps being admitted and does not happen, so for now it may not take the last spare pod. */
+  readonly yields?: boolean | undefined;
 }
 
 /** Takes back the reservation that a review made, unless another review has renewed it since. */
@@ -36,9 +39,17 @@ export interface Verdict {
   readonly reserved: number;
   readonly minAvailable: number;
   readonly maxConcurrentLag: number;
+  /** On a denial: up to five of the pods that hold reservations. One in another cell is written `CELL/NAME`. */
+  readonly reservedFor?: readonly string[] | undefined;
+  /** On a denial: the cells that were counted as empty because they are silent. */
+  readonly silentCells?: readonly string[] | undefined;
+  /** On a denial: the last spare pod is kept for others, since this deletion keeps being admitted and not happening. */
+  readonly yielded?: boolean | undefined;
   /** Present when no other review relies on the reservation. */
   readonly rollback?: Rollback | undefined;
 }
+
+const MAX_NAMED = 5;
 
 export const UNPROTECTED: Verdict = {
   outcome: 'unprotected',
@@ -86,28 +97,36 @@ function judge(protector: PodProtector, deletion: Deletion, book: Book, renewal:
   // A pod that the aggregator's clock has counted as available is available, even if ours is behind.
   const now = Math.max(book.now, countedAt(cellOf(protector, cell)?.aggregation));
   const healthy = criterion === 'Available' ? availableAt(pod, minReadySeconds) <= now : meets(pod, criterion);
-  if (!healthy) return verdict('unhealthy');
-  if (count - reserved <= minAvailable) {
-    if (book.counted.length < cellsOf(protector).length) return verdict('recounting');
+  const atLagLimit = (more: number): boolean => maxConcurrentLag > 0 && reserved + more >= maxConcurrentLag;
+  if (healthy && count - reserved <= minAvailable) {
+    if (book.recounting) return verdict('recounting');
     return verdict(count <= minAvailable ? 'at-minimum' : 'quota-reserved');
   }
-  return verdict(!renewal && maxConcurrentLag > 0 && reserved >= maxConcurrentLag ? 'lag-limit' : 'admitted');
+  if (healthy && !renewal && atLagLimit(0)) return verdict('lag-limit');
+  // With nothing to spare, an unhealthy pod's reservation keeps nobody waiting.
+  const takesLast = count - reserved === minAvailable + 1 || (count - reserved > minAvailable && atLagLimit(1));
+  if (deletion.yields && takesLast) return { ...verdict('quota-reserved'), yielded: true };
+  return verdict(healthy ? 'admitted' : 'unhealthy');
 }
 
 interface Book {
   readonly settings: Settings;
   readonly now: number;
-  /** The cells whose counts were not taken for an earlier spec. */
+  /** The cells whose counts are trusted: they are not silent, and were not taken for an earlier spec. */
   readonly counted: PodProtectorStatus['cells'];
+  /** A cell that is not silent has yet to count for this spec. */
+  readonly recounting: boolean;
   reserved: number;
 }
 
-function guardedBy(protector: PodProtector): readonly Requirement[] | undefined {
-  try {
-    return holds(protector) ? parseSelector(protector.spec.selector) : undefined;
-  } catch {
-    return undefined; // Whoever indexes the protector reports it.
+function holderNames(cells: Iterable<string>, historyOf: (cell: string) => History, own: Deletion): string[] {
+  const names: string[] = [];
+  for (const cell of cells) {
+    for (const name of historyOf(cell).podNames(own.pod.metadata.uid)) {
+      if (names.push(cell === own.cell ? name : `${cell}/${name}`) === MAX_NAMED) return names;
+    }
   }
+  return names;
 }
 
 export interface AdmissionPlan {
@@ -116,17 +135,26 @@ export interface AdmissionPlan {
   readonly status: PodProtectorStatus | undefined;
 }
 
-/** Judges a batch of deletions in order, after taking back `rollbacks`. `now` is wall time. */
+/**
+ * Judges a batch of deletions in order, after taking back `rollbacks`. `now` is wall time. A cell that `isSilent` picks
+ * counts as empty. Its reservations stand, since the same pods may be counted under another cell id.
+ */
 export function planAdmissions(
   protector: PodProtector,
   batch: { readonly deletions: readonly Deletion[]; readonly rollbacks: readonly Rollback[] },
   defaults: Settings,
   now: number,
+  isSilent: (cell: CellStatus) => boolean = () => false,
 ): AdmissionPlan {
+  const silent = new Set(cellsOf(protector).filter((cell) => cell.aggregation && isSilent(cell)));
+  const heard = cellsOf(protector).filter((cell) => !silent.has(cell));
+  const counted = heard.filter(({ aggregation }) => basisOf(aggregation, protector.spec) !== 'outdated');
+  const silentCells = [...silent].map(({ cellID }) => cellID);
   const book: Book = {
     settings: settingsOf(protector, defaults),
     now,
-    counted: cellsOf(protector).filter(({ aggregation }) => basisOf(aggregation, protector.spec) !== 'outdated'),
+    counted,
+    recounting: counted.length < heard.length,
     reserved: cellsOf(protector).reduce((sum, cell) => sum + reservedIn(cell), 0),
   };
   const histories = new Map<string, History>();
@@ -144,14 +172,23 @@ export function planAdmissions(
     book.reserved--;
   }
 
-  const selector = guardedBy(protector);
+  // Whoever indexes a protector with an invalid selector reports it.
+  const selector = holds(protector) ? validSelector(protector.spec.selector) : undefined;
+  const cellIds = cellsOf(protector).map(({ cellID }) => cellID);
   /** For each pod, the one review that relies on its reservation, if there is only one. */
   const soleHolders = new Map<string, number>();
   const verdicts = batch.deletions.map((deletion, index) => {
     const { cell, pod, forced, dryRun } = deletion;
     if (!selector || !matchesSelector(selector, pod.metadata.labels)) return UNPROTECTED;
     const renewal = historyOf(cell).stampOf(pod.metadata.uid) !== undefined;
-    const verdict = judge(protector, deletion, book, renewal);
+    let verdict = judge(protector, deletion, book, renewal);
+    if (isDenied(verdict)) {
+      verdict = {
+        ...verdict,
+        silentCells,
+        reservedFor: holderNames(new Set([...edited, ...cellIds]), historyOf, deletion),
+      };
+    }
     // An unhealthy pod is reserved too: it may be counted between this verdict and its deletion.
     if (dryRun || (isDenied(verdict) && !forced)) return verdict;
     historyOf(cell).reserve(pod.metadata, now * 1000);

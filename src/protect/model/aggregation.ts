@@ -67,3 +67,14 @@ export function planAggregation(protector: PodProtector, input: AggregationInput
     againInMs: Math.min(nextAvailableAt - now, waits.nextExpiryMs),
   };
 }
+
+/**
+ * The status of a protector whose pods cannot be found, or undefined if it has that status. The counts go to zero, so
+ * that they do not pass for current ones. They bear no time, so the first count after a repair follows a consistent read.
+ */
+export function planInvalid(protector: PodProtector, cell: string): PodProtectorStatus | undefined {
+  const { counts } = countPods([], 0, 0);
+  const stored = cellOf(protector, cell);
+  if (covers(stored?.aggregation, counts) && !stored?.aggregation?.lastEventTime) return undefined;
+  return statusOf(withCell(cellsOf(protector), cell, counts, stored?.admissionHistory?.buckets ?? []));
+}

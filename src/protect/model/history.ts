@@ -86,6 +86,13 @@ export class History {
     }
   }
 
+  /** The names of reserved pods other than `exceptUid`, oldest first. A compacted bucket keeps no names. */
+  *podNames(exceptUid: string): Generator<string> {
+    for (const { bucket, uids } of this.#entries) {
+      if (bucket.podName && uids.size > 0 && !uids.has(exceptUid)) yield bucket.podName;
+    }
+  }
+
   /** Leaves the newest `threshold` reservations in buckets of their own, and folds the rest into one. */
   compact(threshold: number): void {
     const live = [...this.#entries].filter((entry) => weightOf(entry) > 0);

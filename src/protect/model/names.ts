@@ -22,3 +22,13 @@ export const SOURCE_LABELS = {
 
 /** The API server prefixes these keys with the webhook's name. */
 export const AUDIT_ANNOTATIONS = { rejectedBy: 'reject-by-podprotector', dryRun: 'dry-run' } as const;
+
+/** On a Lease by which an aggregator shows that it is alive. */
+export const LIVENESS_LABEL = 'protect.kinform.dev/liveness';
+
+/** On that Lease: the cell, and which protectors its aggregator counts for. */
+export const LIVENESS_ANNOTATIONS = {
+  cell: 'protect.kinform.dev/cell',
+  namespaces: 'protect.kinform.dev/namespaces',
+  selector: 'protect.kinform.dev/selector',
+} as const;

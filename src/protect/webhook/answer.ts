@@ -1,15 +1,20 @@
 // Turns a decision into an AdmissionReview response, with the message and status code that clients act on.
-import type { Verdict } from '../model/admission.ts';
+import { terminalSafe } from '../../core/text.ts';
+import type { Denial, Verdict } from '../model/admission.ts';
 import type { HealthCriterion } from '../model/health.ts';
 import { AUDIT_ANNOTATIONS } from '../model/names.ts';
-import type { ReviewStatus } from './options.ts';
+import type { DenialReason, ReviewStatus } from './options.ts';
 import type { Review } from './review.ts';
 
 export interface Refusal {
+  readonly reason: DenialReason;
   readonly code: 409 | 429 | 503;
   readonly message: string;
-  /** The name of the protector that refuses, if it is known. */
+  /** The key of the protector that refuses, or of the first that guards the pod if the refusal has another cause. */
   readonly protector?: string | undefined;
+  /** Present if it is that protector which refuses. */
+  readonly verdict?: (Verdict & { readonly criterion: HealthCriterion }) | undefined;
+  readonly cause?: unknown;
 }
 
 export interface Decision {
@@ -28,18 +33,43 @@ const RETRY_AFTER_SECONDS = 1;
 const REASONS = { 409: 'Conflict', 429: 'TooManyRequests', 503: 'ServiceUnavailable' } as const;
 
 export function refusalOf(key: string, verdict: Verdict, criterion: HealthCriterion): Refusal {
-  const { outcome, count, reserved, minAvailable, maxConcurrentLag } = verdict;
+  const { outcome, count, reserved, minAvailable, maxConcurrentLag, reservedFor = [], silentCells = [] } = verdict;
+  const reason = reasonOf(verdict);
   const numbers = `${count} ${criterion.toLowerCase()}, ${reserved} reserved for deletion, minAvailable ${minAvailable}`;
   const [why, when] = {
     'quota-reserved': ['has its spare pods reserved', 'once those deletions are counted'],
     'lag-limit': [`has reached maxConcurrentLag ${maxConcurrentLag}`, 'once those deletions are counted'],
     recounting: ['has changed', 'once every cell has counted again'],
-  }[outcome as string] ?? ['has no pod to spare', `once more pods are ${criterion.toLowerCase()}`];
+    'silent-cell': ['has no pod to spare in the cells that are alive', 'once the silent aggregators are back'],
+    stalled: [
+      'keeps its last spare pod for others, since a later check keeps refusing this deletion',
+      'within 3 minutes',
+    ],
+  }[reason as string] ?? ['has no pod to spare', `once more pods are ${criterion.toLowerCase()}`];
+  const sentences = [
+    `PodProtector ${key} ${why} (${numbers}); retry ${when}`,
+    ...(reservedFor.length > 0 ? [`Reserved for: ${listOf(reservedFor, reserved)}`] : []),
+    ...(silentCells.length > 0
+      ? [`Silent cells, counted as empty: ${listOf(silentCells.slice(0, 5), silentCells.length)}`]
+      : []),
+  ];
   return {
+    reason,
     code: outcome === 'at-minimum' ? 429 : 409,
-    message: `PodProtector ${key} ${why} (${numbers}); retry ${when}`,
-    protector: key.slice(key.indexOf('/') + 1),
+    // The names come from the status, which other programs write too, and they end on the caller's terminal.
+    message: terminalSafe(sentences.join('. ')),
+    protector: key,
+    verdict: { ...verdict, criterion },
   };
+}
+
+function reasonOf({ outcome, yielded, silentCells = [] }: Verdict): DenialReason {
+  if (yielded) return 'stalled';
+  return outcome === 'at-minimum' && silentCells.length > 0 ? 'silent-cell' : (outcome as Denial);
+}
+
+function listOf(names: readonly string[], total: number): string {
+  return `${names.join(', ')}${total > names.length ? ` and ${total - names.length} more` : ''}`;
 }
 
 export const isAllowed = ({ refusal, forced }: Decision): boolean => !refusal || forced;
@@ -50,7 +80,7 @@ export function answerOf(review: Review, decision: Decision): object {
   const allowed = isAllowed(decision);
   const warnings = [...decision.warnings, ...(refusal && allowed ? [`not enforced: ${refusal.message}`] : [])];
   const auditAnnotations = {
-    ...(refusal?.protector && { [AUDIT_ANNOTATIONS.rejectedBy]: refusal.protector }),
+    ...(refusal?.verdict && { [AUDIT_ANNOTATIONS.rejectedBy]: refusal.protector?.split('/')[1] }),
     ...(decision.forced && { [AUDIT_ANNOTATIONS.dryRun]: '1' }),
   };
   const response = {
@@ -66,6 +96,10 @@ export function answerOf(review: Review, decision: Decision): object {
 function statusOf(refusal: Refusal, { cause }: Review): object {
   // `kubectl drain` gives up on any code but 429.
   const code = cause === 'EvictPod' ? 429 : refusal.code;
-  const details = { retryAfterSeconds: RETRY_AFTER_SECONDS };
+  // Callers know a budget's refusal by this cause, and the server asks for no retry with it.
+  const details =
+    refusal.reason === 'disruption-budget'
+      ? { causes: [{ reason: 'DisruptionBudget', message: refusal.message }] }
+      : { retryAfterSeconds: RETRY_AFTER_SECONDS };
   return { status: 'Failure', code, reason: REASONS[code], message: refusal.message, details };
 }

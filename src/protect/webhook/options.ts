@@ -1,6 +1,7 @@
 import type { Clock, Kube, Logger } from '../../index.ts';
 import type { ListenOptions, SecureListenOptions } from '../../server/options.ts';
-import type { Verdict } from '../model/admission.ts';
+import type { Denial, Verdict } from '../model/admission.ts';
+import type { HealthCriterion } from '../model/health.ts';
 import type { AdmissionHistoryConfig } from '../model/protector.ts';
 
 export type { ListenOptions, SecureListenOptions };
@@ -24,6 +25,13 @@ export interface WebhookOptions {
   readonly pathPrefix?: string | undefined;
   /** Checks and records each deletion as usual, but denies none. */
   readonly dryRun?: boolean | undefined;
+  /**
+   * Counts a cell as empty once its aggregator has not shown for this long that it is alive. Choose more than a takeover
+   * lasts. Default: 0, which trusts the last count for ever.
+   */
+  readonly silentAfterMs?: number | undefined;
+  /** Where the aggregators keep the Leases that show this. Default: the core client's namespace. */
+  readonly livenessNamespace?: string | undefined;
   /** The admission history settings of protectors that do not set their own. */
   readonly defaults?: AdmissionHistoryConfig | undefined;
   /** The pause before a failed status write is tried again. Default: 100 ms. */
@@ -53,6 +61,34 @@ export type ReviewStatus =
   | 'Rejected'
   | 'Error';
 
+/**
+ * Why a deletion was denied. `stalled`: it keeps being admitted and not happening, so it must let others go first.
+ * `disruption-budget`: a PodDisruptionBudget refuses the eviction. `error`: the webhook could not check it.
+ */
+export type DenialReason = Denial | 'silent-cell' | 'stalled' | 'disruption-budget' | 'error';
+
+/** One denial. The log line has the same fields. Those from `criterion` on are present if a protector judged the pod. */
+export interface DenialEvent {
+  readonly cell: string;
+  /** As `namespace/name`. */
+  readonly pod: string;
+  /** As `namespace/name`. It is absent if the check failed before a protector was found. */
+  readonly protector?: string | undefined;
+  readonly user: string;
+  readonly verb: 'delete' | 'evict';
+  readonly reason: DenialReason;
+  /** False if the deletion was allowed all the same: the webhook is in dry-run mode, or the pod's deletion is forced. */
+  readonly enforced: boolean;
+  /** The request itself was a dry run. */
+  readonly dryRun: boolean;
+  readonly criterion?: HealthCriterion | undefined;
+  readonly count?: number | undefined;
+  readonly reserved?: number | undefined;
+  readonly minAvailable?: number | undefined;
+  readonly reservedFor?: readonly string[] | undefined;
+  readonly silentCells?: readonly string[] | undefined;
+}
+
 /** Receives the webhook's events, for metrics. If a method throws, the error is logged and the review goes on. */
 export interface WebhookObserver {
   /** A review was answered. Under a dry run or a forced deletion, a `Rejected` one is still `allowed`. */
@@ -63,6 +99,8 @@ export interface WebhookObserver {
     readonly allowed: boolean;
     readonly durationMs: number;
   }): void;
+  /** A review was denied, or would have been but for a dry run or a forced deletion. */
+  onDenial?(event: DenialEvent): void;
   /** One protector judged one deletion, after `retries` failed writes. */
   onVerdict?(event: {
     readonly cell: string;

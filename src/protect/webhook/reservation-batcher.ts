@@ -2,7 +2,7 @@ import { abortable, sleep } from '../../core/abort.ts';
 import { systemClock } from '../../core/clock.ts';
 import { ConflictError } from '../../index.ts';
 import { type Deletion, planAdmissions, type Rollback, UNPROTECTED, type Verdict } from '../model/admission.ts';
-import type { ProtectorCache } from '../protector-cache.ts';
+import type { CoreView } from './core-view.ts';
 import type { WebhookSettings } from './settings.ts';
 
 export interface Ruling {
@@ -35,14 +35,14 @@ const REQUEST_TIMEOUT_MS = 10_000;
  */
 export class ReservationBatcher {
   readonly #settings: WebhookSettings;
-  readonly #protectors: ProtectorCache;
+  readonly #view: CoreView;
   readonly #stopped: AbortSignal;
   /** The waiting tickets by protector key. A key is present for as long as its write loop runs. */
   readonly #lanes = new Map<string, Ticket[]>();
 
-  constructor(settings: WebhookSettings, protectors: ProtectorCache, stopped: AbortSignal) {
+  constructor(settings: WebhookSettings, view: CoreView, stopped: AbortSignal) {
     this.#settings = settings;
-    this.#protectors = protectors;
+    this.#view = view;
     this.#stopped = stopped;
   }
 
@@ -108,6 +108,7 @@ export class ReservationBatcher {
   /** Resolves every ticket of the batch and returns whether it wrote. If it throws, no ticket has been resolved. */
   async #attempt(key: string, batch: readonly Ticket[], reread: boolean): Promise<boolean> {
     const { clock, defaults, notify } = this.#settings;
+    const { protectors } = this.#view;
     const began = clock.monotonic();
     const report = (result: 'written' | 'unchanged' | 'conflict' | 'error'): void =>
       notify('onBatch', { size: batch.length, result, durationMs: clock.monotonic() - began });
@@ -115,9 +116,13 @@ export class ReservationBatcher {
     const deletions = batch.flatMap(({ entry }) => ('deletion' in entry ? [entry.deletion] : []));
     const rollbacks = batch.flatMap(({ entry }) => ('rollback' in entry ? [entry.rollback] : []));
     try {
-      const protector = reread ? await this.#protectors.read(key, options) : this.#protectors.get(key);
-      const plan = protector && planAdmissions(protector, { deletions, rollbacks }, defaults, clock.now());
-      if (protector && plan?.status) await this.#protectors.writeStatus(protector, plan.status, options);
+      const protector = reread ? await protectors.read(key, options) : protectors.get(key);
+      const plan =
+        protector &&
+        planAdmissions(protector, { deletions, rollbacks }, defaults, clock.now(), (cell) =>
+          this.#view.isSilent(protector, cell),
+        );
+      if (protector && plan?.status) await protectors.writeStatus(protector, plan.status, options);
       report(plan?.status ? 'written' : 'unchanged');
       this.#settle(key, batch, plan?.verdicts ?? []);
       return plan?.status !== undefined;

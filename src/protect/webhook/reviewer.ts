@@ -4,8 +4,10 @@ import { KinformError, NotFoundError, Pod } from '../../index.ts';
 import { type Deletion, isDenied, isHarmless, type Rollback, type Verdict } from '../model/admission.ts';
 import { CRITERIA, type HealthCriterion } from '../model/health.ts';
 import { FORCE_DELETE_ANNOTATION, HEALTH_CRITERION_ANNOTATION } from '../model/names.ts';
-import type { ProtectorCache } from '../protector-cache.ts';
+import { StalledDeletions } from '../model/stalled-deletions.ts';
 import { type Decision, refusalOf } from './answer.ts';
+import { BudgetCheck } from './budget-check.ts';
+import type { CoreView } from './core-view.ts';
 import type { ReservationBatcher } from './reservation-batcher.ts';
 import type { Eviction, Review, ReviewedPod } from './review.ts';
 import type { WebhookSettings } from './settings.ts';
@@ -21,12 +23,15 @@ interface Case {
 /** Decides reviews. It refuses a deletion that it cannot check before the deadline. */
 export class Reviewer {
   readonly #settings: WebhookSettings;
-  readonly #protectors: ProtectorCache;
+  readonly #view: CoreView;
+  readonly #budgets: BudgetCheck;
+  readonly #stalled = new StalledDeletions();
   readonly #batcher: ReservationBatcher;
 
-  constructor(settings: WebhookSettings, protectors: ProtectorCache, batcher: ReservationBatcher) {
+  constructor(settings: WebhookSettings, view: CoreView, batcher: ReservationBatcher) {
     this.#settings = settings;
-    this.#protectors = protectors;
+    this.#view = view;
+    this.#budgets = new BudgetCheck(settings);
     this.#batcher = batcher;
   }
 
@@ -35,6 +40,7 @@ export class Reviewer {
     const { user, dryRun } = review;
     const warnings: string[] = [];
     let forced = this.#settings.dryRun;
+    let keys: readonly string[] = [];
     if (review.cause === 'Unknown') return { status: 'NotRelevant', forced, warnings };
     try {
       const eviction = review.cause === 'EvictPod' ? review.eviction : undefined;
@@ -45,11 +51,27 @@ export class Reviewer {
       const named = eviction?.annotations[HEALTH_CRITERION_ANNOTATION] ?? annotations[HEALTH_CRITERION_ANNOTATION];
       const criterion = criterionOf(named, warnings);
       const deletion = { cell, pod, criterion, eviction: eviction !== undefined, forced, dryRun };
-      return { ...(await this.#weigh({ deletion, user, signal })), forced, warnings };
-    } catch (err) {
-      this.#settings.logger.warn({ err, cell }, 'cannot decide a review');
-      const message = `pod protection cannot check this deletion: ${toError(err).message}; retry shortly`;
-      return { status: 'Error', refusal: { code: 503, message }, forced, warnings };
+      if (isHarmless(deletion)) {
+        return { status: pod.metadata.deletionTimestamp ? 'AlreadyTerminating' : 'AlreadyUnhealthy', forced, warnings };
+      }
+      if (this.#settings.namespaces?.includes(pod.metadata.namespace ?? '') ?? true)
+        keys = this.#view.protectorsOf(pod);
+      if (keys.length === 0) return { status: 'Unmatched', forced, warnings };
+      this.#view.checkCurrent();
+      const blocked = eviction && (await this.#budgets.refusalOf(cell, pod, signal));
+      if (!blocked) return { ...(await this.#weigh(keys, { deletion, user, signal })), forced, warnings };
+      const message = `Cannot evict pod as it would violate the pod's disruption budget: ${blocked}`;
+      const refusal = { reason: 'disruption-budget', code: 429, message, protector: keys[0] } as const;
+      // The server would refuse a forced eviction too, and one that slipped through would hold no reservation.
+      return { status: 'RetryAdvised', refusal, forced: this.#settings.dryRun, warnings };
+    } catch (cause) {
+      const message = `pod protection cannot check this deletion: ${toError(cause).message}; retry shortly`;
+      return {
+        status: 'Error',
+        refusal: { reason: 'error', code: 503, message, protector: keys[0], cause },
+        forced,
+        warnings,
+      };
     }
   }
 
@@ -69,19 +91,13 @@ export class Reviewer {
     }
   }
 
-  async #weigh(review: Case): Promise<Outcome> {
-    const { deletion } = review;
-    const { namespace = '', labels, deletionTimestamp } = deletion.pod.metadata;
-    if (isHarmless(deletion)) return { status: deletionTimestamp ? 'AlreadyTerminating' : 'AlreadyUnhealthy' };
-    if (this.#settings.namespaces?.includes(namespace) === false) return { status: 'Unmatched' };
-    // A stale cache may lack this pod's protector, so even a pod that matches none is refused.
-    const { state, reason } = this.#protectors.informer.freshness;
-    if (state !== 'synced')
-      throw new KinformError(`the cache of protectors is ${state}${reason ? ` (${reason})` : ''}`);
-    // Every review reserves in the same order. Otherwise two reviews could each take the last spare pod of a
-    // different protector, and both be denied.
-    const keys = this.#protectors.match(namespace, labels).sort();
-    return (await this.#foresee(keys, review)) ?? (await this.#reserve(keys, review));
+  async #weigh(keys: readonly string[], asked: Case): Promise<Outcome> {
+    const { clock } = this.#settings;
+    const yields = this.#stalled.yields(asked.deletion, { now: clock.now(), monotonic: clock.monotonic() });
+    const review = { ...asked, deletion: { ...asked.deletion, yields } };
+    const outcome = (await this.#foresee(keys, review)) ?? (await this.#reserve(keys, review));
+    if (!outcome.refusal && !asked.deletion.dryRun) this.#stalled.admitted(asked.deletion, clock.monotonic());
+    return outcome;
   }
 
   /** Asks every protector in a dry run first, so that nothing is reserved for a deletion that one of them denies. */

@@ -3,6 +3,7 @@ import { checkKnown } from '../../core/options.ts';
 import { type Clock, type Kube, type Logger, UsageError } from '../../index.ts';
 import { checkCellId, defaultSettings, isCellId, type Settings } from '../model/settings.ts';
 import { type Notify, notifier } from '../observer.ts';
+import { OptionalRights } from '../optional-rights.ts';
 import type { WebhookObserver, WebhookOptions } from './options.ts';
 
 /** A webhook's options, checked and with their defaults. */
@@ -12,6 +13,9 @@ export interface WebhookSettings extends Pick<WebhookOptions, 'core' | 'namespac
   /** It begins and ends with a slash. With no prefix it is `/`. */
   readonly pathPrefix: string;
   readonly dryRun: boolean;
+  readonly silentAfterMs: number;
+  readonly livenessNamespace: string;
+  readonly rights: OptionalRights;
   readonly defaults: Settings;
   readonly retryBackoffMs: number;
   readonly retryJitterMs: number;
@@ -31,6 +35,8 @@ const OPTIONS = [
   'https',
   'pathPrefix',
   'dryRun',
+  'silentAfterMs',
+  'livenessNamespace',
   'defaults',
   'retryBackoffMs',
   'retryJitterMs',
@@ -41,18 +47,21 @@ const OPTIONS = [
   'logger',
 ];
 
+const OPTIONAL_RIGHTS =
+  'in the core cluster, list and watch on leases, and create and patch on events; in a worker, list on poddisruptionbudgets';
+
 export function webhookSettings(options: WebhookOptions): WebhookSettings {
   checkKnown('a webhook', options, OPTIONS);
   const { core, workers, cells, namespaces, http, https, dryRun = false, clock = core.clock } = options;
   const { retryBackoffMs = 100, retryJitterMs = 100, maxBodyBytes = 8 * 2 ** 20, bodyTimeoutMs = 5000 } = options;
-  const { logger = core.logger, pathPrefix = '' } = options;
+  const { logger = core.logger, pathPrefix = '', silentAfterMs = 0, livenessNamespace = core.namespace } = options;
   if (!http && !https) throw new UsageError('a webhook needs `https` or `http` to listen on');
   if (https) checkKnown('`https`', https, ['port', 'host', 'certFile', 'keyFile', 'clientCaFile', 'reloadMs']);
   if (http) checkKnown('`http`', http, ['port', 'host']);
   if (typeof dryRun !== 'boolean') throw new UsageError(`dryRun must be true or false, not ${JSON.stringify(dryRun)}`);
   if (workers && !('get' in workers)) throw new UsageError('workers must be a client, or a Map of them by cell');
   if (http && https?.clientCaFile) throw new UsageError('`http` would let in callers that have no client certificate');
-  checkNumbers(0, { retryBackoffMs, retryJitterMs });
+  checkNumbers(0, { retryBackoffMs, retryJitterMs, silentAfterMs });
   checkNumbers(1, { maxBodyBytes, bodyTimeoutMs, 'https.reloadMs': https?.reloadMs });
   for (const cell of cells ?? []) checkCellId(cell);
   return {
@@ -64,6 +73,9 @@ export function webhookSettings(options: WebhookOptions): WebhookSettings {
     serves: (cell) => cells?.includes(cell) ?? isCellId(cell),
     pathPrefix: `/${pathPrefix}/`.replace(/\/+/g, '/'),
     dryRun,
+    silentAfterMs,
+    livenessNamespace,
+    rights: new OptionalRights(logger, OPTIONAL_RIGHTS),
     defaults: defaultSettings(options.defaults),
     retryBackoffMs,
     retryJitterMs,

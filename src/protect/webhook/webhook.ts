@@ -3,20 +3,14 @@ import { finished } from 'node:stream/promises';
 import { Scope } from '../../core/abort.ts';
 import { systemClock } from '../../core/clock.ts';
 import { toError } from '../../core/errors.ts';
-import {
-  ConfigError,
-  InformerFactory,
-  KinformError,
-  keyOf,
-  StoppedError,
-  TimeoutError,
-  UsageError,
-} from '../../index.ts';
+import { ConfigError, KinformError, StoppedError, TimeoutError, UsageError } from '../../index.ts';
 import { readBody } from '../../server/body.ts';
 import { HttpError } from '../../server/http-error.ts';
 import { HttpServer } from '../../server/http-server.ts';
-import { ProtectorCache } from '../protector-cache.ts';
+import type { CacheState } from '../cache-state.ts';
 import { answerOf, isAllowed } from './answer.ts';
+import { CoreView } from './core-view.ts';
+import { DenialReporter } from './denial-reporter.ts';
 import type { ListenOptions, WebhookOptions } from './options.ts';
 import { ReservationBatcher } from './reservation-batcher.ts';
 import { parseReview } from './review.ts';
@@ -27,8 +21,8 @@ import { type WebhookSettings, webhookSettings } from './settings.ts';
 /** Reviews pod deletions and evictions, and admits one only after its protectors have stored a reservation. */
 export class Webhook {
   readonly #settings: WebhookSettings;
-  readonly #factory: InformerFactory;
-  readonly #protectors: ProtectorCache;
+  readonly #view: CoreView;
+  readonly #denials: DenialReporter;
   readonly #reviewer: Reviewer;
   readonly #lifetime = new AbortController();
   readonly #servers: { http?: HttpServer; https?: HttpServer } = {};
@@ -37,21 +31,34 @@ export class Webhook {
 
   constructor(options: WebhookOptions) {
     const settings = webhookSettings(options);
-    const { core, namespaces, logger } = settings;
+    const { signal } = this.#lifetime;
     this.#settings = settings;
-    this.#factory = new InformerFactory(core, { namespaces });
-    this.#protectors = new ProtectorCache(core, this.#factory, {
-      selectorOf: (spec) => spec.selector,
-      onInvalid: (protector, err) =>
-        logger.error({ err, protector: keyOf(protector) }, 'a protector has an invalid selector, and guards nothing'),
-    });
-    const batcher = new ReservationBatcher(settings, this.#protectors, this.#lifetime.signal);
-    this.#reviewer = new Reviewer(settings, this.#protectors, batcher);
+    this.#view = new CoreView(settings);
+    this.#denials = new DenialReporter(settings, this.#view.protectors, signal);
+    this.#reviewer = new Reviewer(settings, this.#view, new ReservationBatcher(settings, this.#view, signal));
   }
 
-  /** Whether it listens and its cache is synced. While the cache is not synced, it denies deletions. */
+  /**
+   * Whether it listens and has had a full view of the protectors. It stays ready while that view is stale, since it
+   * then still allows the deletion of pods that no protector matches.
+   */
   get ready(): boolean {
-    return !this.#stopping && this.#protectors.informer.freshness.state === 'synced';
+    return !this.#stopping && this.#view.complete;
+  }
+
+  /** Whether each cache is current. */
+  get caches(): readonly CacheState[] {
+    return this.#view.caches;
+  }
+
+  /** The keys of the protectors that have an invalid selector. */
+  get invalidProtectors(): readonly string[] {
+    return [...this.#view.protectors.invalid];
+  }
+
+  /** For each cell, whether it is counted as empty. It has no entry without `silentAfterMs` and the right to read Leases. */
+  get cellIsSilent(): ReadonlyMap<string, boolean> {
+    return this.#view.silence;
   }
 
   /** The ports that it listens on. */
@@ -69,8 +76,7 @@ export class Webhook {
     try {
       this.#listening = this.#listen();
       await this.#listening;
-      await this.#factory.start({ signal, timeoutMs: Infinity });
-      await this.#protectors.checkWritable(signal);
+      await this.#view.start(signal);
     } catch (error) {
       await this.stop();
       throw error;
@@ -87,8 +93,9 @@ export class Webhook {
     await this.#listening?.catch(() => {});
     // Each review has its own deadline, so this wait needs no other.
     await Promise.all(Object.values(this.#servers).map((server) => server.close(Infinity)));
+    await this.#denials.flush();
     this.#lifetime.abort(new StoppedError('the webhook has stopped'));
-    await this.#factory.stop();
+    await this.#view.stop();
   }
 
   async #listen(): Promise<void> {
@@ -119,6 +126,7 @@ export class Webhook {
       const { status } = decision;
       response.writeHead(200, { 'content-type': 'application/json' });
       response.end(JSON.stringify(answerOf(review, decision)));
+      this.#denials.report(cell, review, decision);
       notify('onReview', {
         cell,
         cause: review.cause,

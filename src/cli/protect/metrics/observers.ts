@@ -1,12 +1,20 @@
-import type { Aggregator, AggregatorObserver, GeneratorObserver, WebhookObserver } from '../../protect/index.ts';
-import type { Metrics } from './metrics.ts';
+import type { Aggregator, AggregatorObserver, GeneratorObserver, WebhookObserver } from '../../../protect/index.ts';
+import { MAX_CELLS, type Metrics } from './registry.ts';
 
 // The names and labels are Podseidon's, so that its operators' alerts carry over.
 
 const POOL = 'podprotector-update';
-const MAX_CELLS = 500;
 
 const errorLabel = (error: Error | undefined): string => error?.name ?? 'nil';
+
+/** Lets the first `most` distinct values of a label through. Callers choose them, and prom-client never drops a series. */
+function capped(most: number): (value: string) => string {
+  const values = new Set<string>();
+  return (value) => {
+    if (values.size < most) values.add(value);
+    return values.has(value) ? value : '(other)';
+  };
+}
 
 export function observeAggregator(metrics: Metrics): AggregatorObserver {
   const reconciles = metrics.seconds('aggregator_reconcile', 'Seconds to recount one protector.', ['error']);
@@ -44,7 +52,7 @@ export function sampleNextEventPool(metrics: Metrics, aggregator: Aggregator): v
   );
 }
 
-export function observeWebhook(metrics: Metrics): WebhookObserver {
+export function observeWebhook(metrics: Metrics, maxProtectors: number): WebhookObserver {
   const reviews = metrics.seconds('webhook_request', 'Seconds to answer a review.', ['cell', 'status', 'cause']);
   const verdicts = metrics.seconds('webhook_handle_pod_in_ppr', "Seconds for one protector's verdict on one pod.", [
     'pod_cell',
@@ -54,13 +62,18 @@ export function observeWebhook(metrics: Metrics): WebhookObserver {
   const errors = metrics.counter('webhook_http_error', 'Requests refused with an HTTP error.', ['cell', 'error']);
   const retries = metrics.sizes('retrybatch_submit_retry_count', 'Failed writes before a verdict.', ['pool']);
   const batches = metrics.sizes('retrybatch_execute_batch_size', 'Reviews in one attempt.', ['pool', 'result']);
-  // The caller chooses the cell name and prom-client never drops a series, so the number of label values is capped.
-  const cells = new Set<string>();
-  const bounded = (cell: string): string => {
-    if (cells.size < MAX_CELLS) cells.add(cell);
-    return cells.has(cell) ? cell : '(other)';
-  };
+  const denials = metrics.counter('kinform_protect_denials_total', 'Denials, other than those of dry-run requests.', [
+    'protector',
+    'reason',
+    'enforced',
+  ]);
+  const bounded = capped(MAX_CELLS);
+  const boundedProtector = capped(maxProtectors);
   return {
+    onDenial: ({ protector, reason, enforced, dryRun }) => {
+      if (!dryRun)
+        denials.inc({ protector: protector ? boundedProtector(protector) : '', reason, enforced: String(enforced) });
+    },
     onReview: ({ cell, status, cause, durationMs }) =>
       reviews.observe({ cell: bounded(cell), status, cause }, durationMs / 1000),
     onVerdict: ({ cell, eviction, rejected, retries: count, durationMs }) => {

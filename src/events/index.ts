@@ -1,0 +1,1 @@
+export { EventRecorder, type EventRecorderOptions } from './recorder.ts';
