@@ -1,12 +1,13 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
-import { addClaim, addRelease, addWait } from './claim/commands.ts';
+import { addClaim, addRelease } from './claim/commands.ts';
 import { ExitCode, exitCodeOf } from './exit.ts';
 import { interruptedBy } from './interrupt.ts';
 import { note } from './output.ts';
 import { addProtect } from './protect/command.ts';
 import { addSandbox } from './sandbox/command.ts';
 import { addTypes } from './types/command.ts';
+import { addWait } from './wait/command.ts';
 import { addWatch } from './watch/command.ts';
 
 const COMMANDS: readonly ((program: Command) => void)[] = [

@@ -4,11 +4,12 @@ import { qualifiedName } from '../../api/resource.ts';
 import type { Claim } from '../../claim/held-claim.ts';
 import { Pool } from '../../claim/pool.ts';
 import { TimeoutError } from '../../core/errors.ts';
+import { meets, type WantedCondition } from '../condition.ts';
 import { ExitCode, ExitError } from '../exit.ts';
 import { type ConnectionFlags, namespacesOf, type ScopeFlags, type SelectorFlags } from '../flags.ts';
 import { print } from '../output.ts';
-import { meets, type Ownership, type WantedCondition } from './arguments.ts';
-import { inNamespace, inSession, typedName } from './session.ts';
+import { inNamespace, inSession, typedName } from '../session.ts';
+import type { Ownership } from './arguments.ts';
 
 interface ClaimFlags extends ConnectionFlags, ScopeFlags, SelectorFlags {
   readonly label: Ownership;

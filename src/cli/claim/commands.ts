@@ -1,4 +1,5 @@
 import { type Command, Option } from 'commander';
+import { parseCondition } from '../condition.ts';
 import {
   addConnectionFlags,
   addScopeFlags,
@@ -7,7 +8,7 @@ import {
   outputOption,
   parseDuration,
 } from '../flags.ts';
-import { parseCondition, parseGoal, parseOwnership } from './arguments.ts';
+import { parseOwnership } from './arguments.ts';
 
 const OBJECT_NAMESPACE = "the object's namespace (default: the context's)";
 
@@ -19,19 +20,6 @@ function patienceOption(): Option {
   return new Option('--timeout <duration>', 'how long to keep trying a server that does not answer')
     .argParser(parseDuration)
     .default(60_000, '1m');
-}
-
-export function addWait(program: Command): void {
-  const command = program
-    .command('wait')
-    .description('wait, through any outage, until an object meets a condition or is deleted')
-    .argument('<resource/name>', 'the object, such as pod/web-0')
-    .argument('[name]', 'its name, if not given after a slash')
-    .requiredOption('--for <goal>', 'condition=TYPE[=STATUS], create or delete', parseGoal)
-    .option('--timeout <duration>', 'give up after this long; 0 looks once (default: never)', parseDuration)
-    .addOption(namespaceOption(OBJECT_NAMESPACE))
-    .action(async (object, name, flags) => (await import('./wait.ts')).wait(object, name, flags));
-  addConnectionFlags(command);
 }
 
 export function addClaim(program: Command): void {

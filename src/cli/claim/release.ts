@@ -3,8 +3,8 @@ import { releaseClaim } from '../../claim/release.ts';
 import { ExitCode, ExitError } from '../exit.ts';
 import type { ConnectionFlags, ScopeFlags } from '../flags.ts';
 import { print } from '../output.ts';
+import { inNamespace, inSession, refOf, typedName } from '../session.ts';
 import { type Ownership, parseObject } from './arguments.ts';
-import { inNamespace, inSession, refOf, typedName } from './session.ts';
 
 interface ReleaseFlags extends ConnectionFlags, ScopeFlags {
   readonly label: Ownership;

@@ -2,10 +2,12 @@ import type { KubeObject } from '../../api/object.ts';
 import { InformerFactory } from '../../cache/factory.ts';
 import { withName } from '../../client/paths.ts';
 import { TimeoutError } from '../../core/errors.ts';
+import { parseObject } from '../claim/arguments.ts';
+import { meets } from '../condition.ts';
 import type { ConnectionFlags, ScopeFlags } from '../flags.ts';
 import { note, print } from '../output.ts';
-import { type Goal, meets, parseObject } from './arguments.ts';
-import { inNamespace, inSession, refOf, typedName } from './session.ts';
+import { inNamespace, inSession, refOf, typedName } from '../session.ts';
+import type { Goal } from './goal.ts';
 
 interface WaitFlags extends ConnectionFlags, ScopeFlags {
   readonly for: Goal;

@@ -1,0 +1,9 @@
+import { expect, test } from 'vitest';
+import { parseGoal } from './goal.ts';
+
+test('reads goals as kubectl writes them', () => {
+  expect(parseGoal('Delete')).toBe('delete');
+  expect(parseGoal('condition=Ready')).toEqual({ type: 'Ready', status: 'True' });
+  expect(parseGoal('condition=Ready=false')).toEqual({ type: 'Ready', status: 'false' });
+  for (const text of ['Ready', 'condition=', 'condition=a=b=c', '']) expect(() => parseGoal(text)).toThrow('Write');
+});
