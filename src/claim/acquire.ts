@@ -6,15 +6,14 @@ import { notStoredError } from './errors.ts';
 import { isOutage, persist } from './failures.ts';
 import { guardedPatch, type Target } from './guarded-patch.ts';
 import { renewPatch, takePatch } from './patches.ts';
-import { type ClaimRecord, entryOf, recordOf } from './record.ts';
-import { giveBack } from './release.ts';
+import { type ClaimRecord, type ClaimTerms, entryOf, keyLabel, lastUserOf, recordOf } from './record.ts';
+import { giveBack, withdraw } from './release.ts';
 
 /** How long a write with no response may still take effect. The server abandons a request after 60 s. */
 const MAX_IN_FLIGHT_MS = 65_000;
 
 export interface AcquireOptions<T> {
-  readonly owner: string;
-  readonly ttlMs: number | undefined;
+  readonly terms: ClaimTerms;
   /** Read the object before writing to it. */
   readonly readFirst: boolean;
   /** Ends the attempt even while its outcome is unknown. */
@@ -44,11 +43,12 @@ export type Acquisition<T> =
 export async function acquire<T extends KubeObject>(
   target: Target<T>,
   seen: T,
-  { owner, ttlMs, readFirst, signal, wanted, claimable, onFailure }: AcquireOptions<T>,
+  { terms, readFirst, signal, wanted, claimable, onFailure }: AcquireOptions<T>,
 ): Promise<Acquisition<T>> {
   const { label } = target;
   const { clock } = target.kube;
-  const record = { id: randomUUID(), owner, ttlMs };
+  const { owner, ttlMs, key } = terms;
+  let record: ClaimRecord = { id: randomUUID(), ...terms };
   const isOurs = (object: T): boolean => recordOf(object, label)?.id === record.id;
   let sentVersion: string | undefined;
   let sentAt = 0;
@@ -68,7 +68,9 @@ export async function acquire<T extends KubeObject>(
       if (!wanted() || !claimable(object)) return undefined;
       sentVersion = object.metadata.resourceVersion;
       sentAt = clock.monotonic();
-      takenFrom = entryOf(object, 'labels', label);
+      takenFrom = lastUserOf(object, label);
+      // An id is stored at most once. If a withdrawn claim came back under its id, a delayed write could confirm it.
+      record = { id: randomUUID(), ...terms, ...(key && { takenFrom }) };
     }
     return takePatch(object, label, record);
   };
@@ -85,7 +87,12 @@ export async function acquire<T extends KubeObject>(
     const options = { signal: round, readFirst: readFirst || failures > 0 };
     const { written, object } = await guardedPatch(target, seen, plan, options);
     if (written && renewing) sentAt = roundAt;
-    if (object && isOurs(object)) return { won: true, object, record, sentAt, takenFrom };
+    if (object && isOurs(object)) {
+      if (!key || entryOf(object, 'labels', keyLabel(label))) return { won: true, object, record, sentAt, takenFrom };
+      // Without its label the claim could never be found again.
+      await withdraw(target, { object, record, takenFrom }, signal);
+      throw notStoredError(object, keyLabel(label));
+    }
     if (!written) return { won: false, object };
     // The server stored our label but not its record. Such a label never expires, so remove it: otherwise each
     // attempt would take one more object out of the pool for good.

@@ -2,6 +2,7 @@ import { keyOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import { compareVersions } from '../api/resource-version.ts';
 import type { Clock } from '../core/clock.ts';
+import { fnv1a } from '../core/hash.ts';
 import { entryOf, recordOf } from './record.ts';
 
 type Source = 'cache' | 'list' | 'response';
@@ -16,6 +17,8 @@ interface Entry<T> {
   cancelExpiry: (() => void) | undefined;
   /** The index in the array of free objects, or -1 if the entry is not in it. */
   slot: number;
+  /** The hash of the object's name, which is the same in every process. */
+  readonly hash: number;
 }
 
 export interface FreeListOptions<T> {
@@ -115,10 +118,12 @@ export class FreeList<T extends KubeObject> {
 
   /**
    * Takes a free object off the list until `unreserve`. The pick is random, so that processes seldom choose the same
-   * one.
+   * one. Those that race on one claim key do choose the same, so that the losers take no object at all.
    */
-  reserve(): T | undefined {
-    const entry = this.#free[Math.floor(Math.random() * this.#free.length)];
+  reserve(claimKey?: string): T | undefined {
+    const entry = claimKey
+      ? favoriteOf(claimKey, this.#free)
+      : this.#free[Math.floor(Math.random() * this.#free.length)];
     if (!entry) return undefined;
     this.#reserved.add(keyOf(entry.object));
     this.#unlist(entry);
@@ -133,7 +138,7 @@ export class FreeList<T extends KubeObject> {
 
   #set(object: T, source: Source): void {
     const key = keyOf(object);
-    const entry = this.#entries.get(key) ?? ({ slot: -1 } as Entry<T>);
+    const entry = this.#entries.get(key) ?? ({ slot: -1, hash: fnv1a(key) } as Entry<T>);
     this.#entries.set(key, Object.assign(entry, { object, source, changedAt: ++this.#changes }));
     const term = this.#termOf(object);
     if (term?.name !== entry.term) {
@@ -172,6 +177,21 @@ export class FreeList<T extends KubeObject> {
     last.slot = entry.slot;
     entry.slot = -1;
   }
+}
+
+/** Rendezvous hashing: lists that differ in order, or in a few entries, mostly agree on the result. */
+function favoriteOf<T>(claimKey: string, entries: readonly Entry<T>[]): Entry<T> | undefined {
+  const seed = fnv1a(claimKey);
+  let favorite: Entry<T> | undefined;
+  let highest = -Infinity;
+  for (const entry of entries) {
+    const mixed = Math.imul(entry.hash ^ seed, 0x85ebca6b);
+    const score = Math.imul(mixed ^ (mixed >>> 15), 0xc2b2ae35);
+    if (score <= highest) continue;
+    favorite = entry;
+    highest = score;
+  }
+  return favorite;
 }
 
 function isOlder(a: KubeObject, b: KubeObject): boolean {

@@ -41,8 +41,8 @@ const GIVE_UP_AFTER = 0.8;
 export class HeldClaim<T extends KubeObject> implements Claim<T> {
   readonly object: T;
   readonly takenFrom: string | undefined;
+  readonly id: string;
   readonly #target: Target<T>;
-  readonly #id: string;
   readonly #onReleased: (object: T) => void;
   readonly #controller = new AbortController();
   #latest: T;
@@ -56,7 +56,7 @@ export class HeldClaim<T extends KubeObject> implements Claim<T> {
     this.takenFrom = takenFrom;
     this.#latest = object;
     this.#target = target;
-    this.#id = record.id;
+    this.id = record.id;
     this.#onReleased = onReleased;
     if (record.ttlMs !== undefined) this.#keepRenewing(record.ttlMs, sentAt).catch((error) => this.end(error));
   }
@@ -124,7 +124,7 @@ export class HeldClaim<T extends KubeObject> implements Claim<T> {
       const { written, object } = await persist(clock, { signal, retryIf, patienceMs }, (round) => {
         sentAt = clock.monotonic();
         const options = { signal: round, throttle: false, guard: () => this.signal.throwIfAborted() };
-        return guardedPatch(this.#target, this.#latest, (current) => renewPatch(current, label, this.#id), options);
+        return guardedPatch(this.#target, this.#latest, (current) => renewPatch(current, label, this.id), options);
       });
       if (written) this.#latest = object;
       else this.#loseTo(object);
@@ -132,7 +132,7 @@ export class HeldClaim<T extends KubeObject> implements Claim<T> {
   }
 
   #holds(object: T): boolean {
-    return recordOf(object, this.#target.label)?.id === this.#id;
+    return recordOf(object, this.#target.label)?.id === this.id;
   }
 
   #expire(): void {

@@ -1,4 +1,5 @@
 import type { KubeObject } from '../api/object.ts';
+import type { WaitOptions } from '../cache/types.ts';
 import { UsageError } from '../core/errors.ts';
 import { checkDuration } from '../core/numbers.ts';
 import { checkKnown } from '../core/options.ts';
@@ -24,9 +25,18 @@ export interface PoolOptions<T extends KubeObject> {
   readonly onError?: ((error: Error) => void) | undefined;
 }
 
+export interface ClaimOptions extends WaitOptions {
+  /**
+   * Names the claim, such as by the UID of what it is for. Calls with one key get one object between them, across
+   * retries, restarts and processes, until the claim ends. It is stored on the object as it is.
+   */
+  readonly key?: string | undefined;
+}
+
+const MAX_KEY_LENGTH = 1024;
 const KEYS = ['namespace', 'selector', 'fieldSelector', 'label', 'eligible', 'ttlMs', 'onError'];
-const MIN_TTL_MS = 1000;
-const MAX_TTL_MS = 365 * 86_400_000;
+export const MIN_TTL_MS = 1000;
+export const MAX_TTL_MS = 365 * 86_400_000;
 
 export function checkPoolOptions<T extends KubeObject>(options: PoolOptions<T>): void {
   checkKnown('a pool', options, KEYS);
@@ -40,5 +50,12 @@ export function checkPoolOptions<T extends KubeObject>(options: PoolOptions<T>):
   checkDuration('ttlMs', ttlMs, MIN_TTL_MS, MAX_TTL_MS);
   if (parseSelector(selector).some(({ key }) => key === label)) {
     throw new UsageError(`with ttlMs the selector must not name "${label}": the pool has to see claims to expire them`);
+  }
+}
+
+export function checkKey(key: unknown): void {
+  if (typeof key !== 'string' || key === '') throw new UsageError("a claim's key must be a string that is not empty");
+  if (key.length > MAX_KEY_LENGTH) {
+    throw new UsageError(`a claim's key may have ${MAX_KEY_LENGTH} characters, and this one has ${key.length}`);
   }
 }

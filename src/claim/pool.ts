@@ -5,15 +5,18 @@ import { compareVersions } from '../api/resource-version.ts';
 import type { Freshness, Informer, WaitOptions } from '../cache/types.ts';
 import { checkWaitOptions } from '../cache/waiters.ts';
 import type { Kube } from '../client/client.ts';
-import { onAbort } from '../core/abort.ts';
+import { onAbort, Scope } from '../core/abort.ts';
 import { every } from '../core/clock.ts';
 import { StoppedError, UsageError } from '../core/errors.ts';
+import { checkKnown } from '../core/options.ts';
 import { checkValue } from '../labels/label.ts';
 import type { Grant } from './acquire.ts';
 import type { Target } from './guarded-patch.ts';
 import { type Claim, HeldClaim } from './held-claim.ts';
+import { KeyResolver } from './key-resolver.ts';
+import { KeyedClaims } from './keyed-claims.ts';
 import { Members } from './members.ts';
-import { checkPoolOptions, type PoolOptions } from './options.ts';
+import { type ClaimOptions, checkKey, checkPoolOptions, type PoolOptions } from './options.ts';
 import { WaitQueue } from './wait-queue.ts';
 import { DEFAULT_TIMEOUT_MS, waitScope } from './wait-scope.ts';
 
@@ -26,6 +29,8 @@ export class Pool<T extends KubeObject> {
   readonly #target: Target<T>;
   readonly #members: Members<T>;
   readonly #waitQueue: WaitQueue<T>;
+  readonly #keyed: KeyedClaims<T>;
+  readonly #ttlMs: number | undefined;
   readonly #heldClaims = new Map<string, HeldClaim<T>>();
   readonly #lifetime = new AbortController();
   #started = false;
@@ -37,11 +42,21 @@ export class Pool<T extends KubeObject> {
     checkPoolOptions(options);
     this.#target = { kube, resource, label: options.label };
     this.#members = new Members(this.#target, options, () => this.#waitQueue.wake());
-    this.#waitQueue = new WaitQueue(this.#target, this.#members, options.ttlMs, (grant) => this.#trackClaim(grant));
+    this.#waitQueue = new WaitQueue(this.#target, this.#members, (object) => this.#keyed.notice(object));
+    this.#ttlMs = options.ttlMs;
+    this.#keyed = new KeyedClaims({
+      resolver: new KeyResolver(this.#target, this.#members, options.ttlMs),
+      waitQueue: this.#waitQueue,
+      clock: kube.clock,
+      lifetime: this.#lifetime.signal,
+      hold: (grant) => this.#trackClaim(grant),
+      report: this.#members.report,
+    });
     const { informer, freeList } = this.#members;
     const onChange = (object: T): void => {
       freeList.fromCache(object);
       this.#heldClaims.get(keyOf(object))?.review(object);
+      this.#keyed.notice(object);
     };
     informer.subscribe({
       onAdd: onChange,
@@ -49,6 +64,7 @@ export class Pool<T extends KubeObject> {
       onDelete: (object) => {
         freeList.remove(object);
         this.#heldClaims.get(keyOf(object))?.review(undefined);
+        if (this.#members.hidesClaims) this.#keyed.recheck();
       },
     });
     informer.onFreshness((freshness) => this.#onFreshness(freshness));
@@ -75,13 +91,24 @@ export class Pool<T extends KubeObject> {
    * Claims a free object for `owner`. It returns `undefined` only after a consistent read confirms that nothing is
    * free. It retries through outages for `timeoutMs`, by default a minute.
    */
-  tryClaim(owner: string, options: WaitOptions = {}): Promise<Claim<T> | undefined> {
+  tryClaim(owner: string, options: ClaimOptions = {}): Promise<Claim<T> | undefined> {
     return this.#request(owner, false, { ...options, timeoutMs: options.timeoutMs ?? DEFAULT_TIMEOUT_MS });
   }
 
   /** Waits for a free object and claims it for `owner`. Callers in one process are served in the order of their calls. */
-  claim(owner: string, options: WaitOptions = {}): Promise<Claim<T>> {
+  claim(owner: string, options: ClaimOptions = {}): Promise<Claim<T>> {
     return this.#request(owner, true, options) as Promise<Claim<T>>;
+  }
+
+  /**
+   * The claim that `key` has, or `undefined` if a consistent read finds none. It takes no free object, so a finalizer
+   * can use it to release what a reconcile claimed. It retries through outages for `timeoutMs`, by default a minute.
+   */
+  async findClaim(key: string, options: WaitOptions = {}): Promise<Claim<T> | undefined> {
+    checkKey(key);
+    checkWaitOptions(options);
+    const limits = { ...options, timeoutMs: options.timeoutMs ?? DEFAULT_TIMEOUT_MS };
+    return this.#call(limits, 'looking for the claim of a key', (signal) => this.#keyed.find(key, signal));
   }
 
   /**
@@ -108,28 +135,48 @@ export class Pool<T extends KubeObject> {
     }
   }
 
-  async #request(owner: string, waitsForFree: boolean, options: WaitOptions): Promise<Claim<T> | undefined> {
-    const { kube, resource, label } = this.#target;
+  async #request(owner: string, waitsForFree: boolean, options: ClaimOptions): Promise<Claim<T> | undefined> {
+    const { resource, label } = this.#target;
+    const { key } = options;
     checkValue(label, owner);
-    checkWaitOptions(options);
+    checkKnown('a claim', options, ['key', 'signal', 'timeoutMs']);
+    if (key !== undefined) checkKey(key);
+    const accept = (grant: Grant<T>): HeldClaim<T> => this.#trackClaim(grant);
+    return this.#call(options, `waiting for one of the ${qualifiedName(resource)} to be free`, (signal) =>
+      key === undefined
+        ? this.#waitQueue.request({ terms: { owner, ttlMs: this.#ttlMs }, waitsForFree, accept }, signal)
+        : this.#keyed.claim(owner, key, waitsForFree, signal),
+    );
+  }
+
+  /** Runs `work` with a signal that aborts with the caller's, at the timeout, or when the pool stops. */
+  async #call<Result>(
+    options: WaitOptions,
+    doing: string,
+    work: (signal: AbortSignal) => Promise<Result>,
+  ): Promise<Result> {
     this.#lifetime.signal.throwIfAborted();
     if (!this.#started) throw new UsageError('start the pool before claiming from it');
-    const scope = waitScope(kube.clock, options, () => {
+    const limit = waitScope(this.#target.kube.clock, options, () => {
       const trouble = this.#waitQueue.lastFailure?.message ?? this.informer.freshness.reason;
-      return `waiting for one of the ${qualifiedName(resource)} to be free${trouble ? `: ${trouble}` : ''}`;
+      return trouble ? `${doing}: ${trouble}` : doing;
     });
+    const scope = new Scope(limit.signal, this.#lifetime.signal);
     try {
-      return await this.#waitQueue.request(owner, waitsForFree, scope.signal);
+      return await work(scope.signal);
     } finally {
       scope.dispose();
+      limit.dispose();
     }
   }
 
   #trackClaim(grant: Grant<T>): HeldClaim<T> {
     const { object } = grant;
     const key = keyOf(object);
+    const held = this.#heldClaims.get(key);
+    if (held?.id === grant.record.id && !held.signal.aborted) return held;
     const claim = new HeldClaim(this.#target, grant, (released) => this.#members.learn(object, released));
-    this.#heldClaims.get(key)?.review(object);
+    held?.review(object);
     this.#heldClaims.set(key, claim);
     onAbort(claim.signal, () => {
       if (this.#heldClaims.get(key) === claim) this.#heldClaims.delete(key);
@@ -147,13 +194,17 @@ export class Pool<T extends KubeObject> {
       // The client was closed, or the informer stopped, under a pool that was still running.
       if (!this.#lifetime.signal.aborted) this.stop().catch(this.#members.report);
     } else if (state !== 'synced') {
-      this.#cancelPoll ??= every(this.#target.kube.clock, STALE_POLL_MS, () => this.#waitQueue.recheck());
+      this.#cancelPoll ??= every(this.#target.kube.clock, STALE_POLL_MS, () => {
+        this.#waitQueue.recheck();
+        this.#keyed.recheck();
+      });
     } else {
       this.#cancelPoll?.();
       this.#cancelPoll = undefined;
       if (relists === this.#relists) return;
       this.#relists = relists;
       this.#members.freeList.reset(this.informer.list());
+      this.#keyed.recheck();
       for (const [key, claim] of this.#heldClaims) claim.review(this.informer.get(key));
     }
   }

@@ -47,7 +47,7 @@ export async function swapLabel<T extends KubeObject>(
   const { written, object } = await guardedPatch(
     target,
     seen,
-    (current) => (entryOf(current, 'labels', label) === from ? labelPatch(current, label, value) : undefined),
+    (current) => (entryOf(current, 'labels', label) === from ? labelPatch(current, [[label, value]]) : undefined),
     { signal },
   );
   if (!object) return { won: false, reason: 'gone' };

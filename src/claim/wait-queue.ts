@@ -9,12 +9,20 @@ import { isOutage, persist } from './failures.ts';
 import type { Target } from './guarded-patch.ts';
 import type { HeldClaim } from './held-claim.ts';
 import type { Members } from './members.ts';
-import { giveBack } from './release.ts';
+import type { ClaimTerms } from './record.ts';
+import { withdraw } from './release.ts';
 
-interface Waiter<T extends KubeObject> {
-  readonly owner: string;
+export interface ClaimRequest<T extends KubeObject> {
+  readonly terms: ClaimTerms;
   /** Whether the caller stays in the queue when no object is free. */
   readonly waitsForFree: boolean;
+  /** Makes the caller's claim from an object that was won. With undefined, the caller keeps its place in the queue. */
+  accept(grant: Grant<T>): HeldClaim<T> | Promise<HeldClaim<T> | undefined>;
+  /** Once this aborts, the request resolves with undefined as soon as it has no attempt in flight. */
+  readonly dismissal?: AbortSignal;
+}
+
+interface Waiter<T extends KubeObject> extends ClaimRequest<T> {
   busy: boolean;
   resolve(claim: HeldClaim<T> | undefined): void;
   reject(error: unknown): void;
@@ -29,56 +37,56 @@ export class WaitQueue<T extends KubeObject> {
   lastFailure: Error | undefined;
   readonly #target: Target<T>;
   readonly #members: Members<T>;
-  readonly #ttlMs: number | undefined;
-  readonly #grant: (grant: Grant<T>) => HeldClaim<T>;
+  readonly #onSeen: (object: T) => void;
   readonly #waiters = new Set<Waiter<T>>();
   /** The waiters for which no consistent read has yet confirmed that nothing is free. */
   readonly #unchecked = new Set<Waiter<T>>();
   readonly #attempts = new Map<Promise<void>, string>();
+  /** The claim keys that have an attempt in flight. A second attempt for one key would only be withdrawn. */
+  readonly #busyKeys = new Set<string>();
   readonly #concurrency = new ConcurrencyLimit();
   readonly #writes = new AbortController();
   #read: AbortController | undefined;
   #active = 0;
   #woken = false;
 
-  constructor(
-    target: Target<T>,
-    members: Members<T>,
-    ttlMs: number | undefined,
-    grant: (grant: Grant<T>) => HeldClaim<T>,
-  ) {
+  /** `onSeen` receives the state in which each attempt leaves or finds its object. */
+  constructor(target: Target<T>, members: Members<T>, onSeen: (object: T) => void) {
     this.#target = target;
     this.#members = members;
-    this.#ttlMs = ttlMs;
-    this.#grant = grant;
+    this.#onSeen = onSeen;
   }
 
-  /** Queues a caller. It resolves with undefined only if `waitsForFree` is false and nothing is free. */
-  request(owner: string, waitsForFree: boolean, signal: AbortSignal): Promise<HeldClaim<T> | undefined> {
+  /** Queues a caller. It resolves with undefined only if it is dismissed, or does not wait and nothing is free. */
+  request(request: ClaimRequest<T>, signal: AbortSignal): Promise<HeldClaim<T> | undefined> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
+      if (request.dismissal?.aborted) return resolve(undefined);
       const leaving =
         <Value>(settle: (value: Value) => void) =>
         (value: Value): void => {
-          unlisten();
+          for (const unlisten of listeners) unlisten();
           this.#waiters.delete(waiter);
           this.#unchecked.delete(waiter);
           if (this.#waiters.size === 0) this.#read?.abort();
           settle(value);
         };
-      const waiter: Waiter<T> = {
-        owner,
-        waitsForFree,
-        busy: false,
-        resolve: leaving(resolve),
-        reject: leaving(reject),
-      };
-      const unlisten = onAbort(signal, () => waiter.reject(signal.reason));
+      const waiter: Waiter<T> = { ...request, busy: false, resolve: leaving(resolve), reject: leaving(reject) };
+      const listeners = [
+        onAbort(signal, () => waiter.reject(signal.reason)),
+        onAbort(request.dismissal, () => waiter.busy || waiter.resolve(undefined)),
+      ];
       this.#waiters.add(waiter);
       this.#unchecked.add(waiter);
       this.wake();
     });
   }
+
+  /** For `persist`: goes on through outages, and keeps the failure for a timeout's message. */
+  readonly retryIf = (error: Error): boolean => {
+    this.lastFailure = error;
+    return isOutage(error);
+  };
 
   /** Makes every waiter need a new consistent read, which finds free objects that a stale cache misses. */
   recheck(): void {
@@ -116,14 +124,15 @@ export class WaitQueue<T extends KubeObject> {
   #serve(): void {
     const { freeList } = this.#members;
     for (const waiter of this.#waiters) {
-      if (waiter.busy) continue;
+      const { owner, key } = waiter.terms;
+      if (waiter.busy || (key && this.#busyKeys.has(key))) continue;
       if (this.#active >= this.#concurrency.limit(freeList.available)) break;
-      const object = freeList.reserve() as T;
+      const object = freeList.reserve(key) as T;
       const attempt: Promise<void> = this.#attempt(waiter, object).finally(() => {
         this.#attempts.delete(attempt);
         this.wake();
       });
-      this.#attempts.set(attempt, `${keyOf(object)} for ${JSON.stringify(waiter.owner)}`);
+      this.#attempts.set(attempt, `${keyOf(object)} for ${JSON.stringify(owner)}`);
     }
     // Read only when no attempt is in flight, because the server may still list that attempt's object as free.
     if (freeList.available === 0 && this.#attempts.size === 0 && this.#unchecked.size > 0 && !this.#read) {
@@ -137,11 +146,12 @@ export class WaitQueue<T extends KubeObject> {
     const { signal } = this.#writes;
     const wanted = (): boolean => this.#waiters.has(waiter);
     const slot = this.#takeSlot();
+    const { terms } = waiter;
     waiter.busy = true;
+    if (terms.key) this.#busyKeys.add(terms.key);
     try {
       const result = await acquire(this.#target, seen, {
-        owner: waiter.owner,
-        ttlMs: this.#ttlMs,
+        terms,
         readFirst: this.#concurrency.readFirst,
         signal,
         wanted,
@@ -153,10 +163,11 @@ export class WaitQueue<T extends KubeObject> {
       this.lastFailure = undefined;
       members.learn(seen, result.object);
       if (wanted()) this.#concurrency.record(result.won);
+      if (result.object) this.#onSeen(result.object);
       if (!result.won) return;
-      const claim = wanted() ? this.#grant(result) : undefined;
+      const claim = wanted() ? await this.#accept(waiter, result) : undefined;
       if (claim && !claim.signal.aborted) waiter.resolve(claim);
-      else members.learn(seen, (await giveBack(this.#target, result.object, signal)).object);
+      else members.learn(seen, (await withdraw(this.#target, result, signal)).object);
     } catch (cause) {
       if (wanted()) waiter.reject(cause);
       else if (!signal.aborted) {
@@ -165,8 +176,20 @@ export class WaitQueue<T extends KubeObject> {
       }
     } finally {
       waiter.busy = false;
+      if (terms.key) this.#busyKeys.delete(terms.key);
+      if (waiter.dismissal?.aborted) waiter.resolve(undefined);
       members.freeList.unreserve(seen);
       slot.abort();
+    }
+  }
+
+  /** Never rejects: a failure goes to the caller, and the object is then withdrawn. */
+  async #accept(waiter: Waiter<T>, grant: Grant<T>): Promise<HeldClaim<T> | undefined> {
+    try {
+      return await waiter.accept(grant);
+    } catch (error) {
+      waiter.reject(error);
+      return undefined;
     }
   }
 
@@ -191,10 +214,7 @@ export class WaitQueue<T extends KubeObject> {
     const covered = [...this.#unchecked];
     this.#read = new AbortController();
     const { signal } = this.#read;
-    const retryIf = (error: Error): boolean => {
-      this.lastFailure = error;
-      return isOutage(error);
-    };
+    const { retryIf } = this;
     try {
       const anyFree = await persist(this.#target.kube.clock, { signal, retryIf }, (round) => this.#members.read(round));
       this.lastFailure = undefined;
