@@ -2,6 +2,7 @@ import { constants } from 'node:os';
 import { ExitCode, ExitError } from './exit.ts';
 
 let controller: AbortController | undefined;
+let diverted = false;
 
 /**
  * Aborts on SIGINT or SIGTERM, and when the reader of stdout goes away. A second signal ends the process at once.
@@ -14,6 +15,7 @@ export function interruptSignal(): AbortSignal {
   for (const name of ['SIGINT', 'SIGTERM'] as const) {
     const exitCode = 128 + constants.signals[name];
     process.on(name, () => {
+      if (diverted) return;
       if (created.signal.aborted) process.exit(exitCode);
       created.abort(new ExitError(`interrupted by ${name}`, exitCode));
     });
@@ -28,6 +30,16 @@ export function interruptSignal(): AbortSignal {
   // With stderr gone there is nowhere left to report to.
   process.stderr.on('error', () => {});
   return created.signal;
+}
+
+/** Gives these signals to `handler` alone, so that they neither interrupt nor end the process. Returns the undo. */
+export function divertSignals(names: readonly NodeJS.Signals[], handler: (name: NodeJS.Signals) => void): () => void {
+  diverted = true;
+  for (const name of names) process.on(name, handler);
+  return () => {
+    diverted = false;
+    for (const name of names) process.off(name, handler);
+  };
 }
 
 /** `error`, if it is the reason with which the interrupt signal aborted. */

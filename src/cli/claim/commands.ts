@@ -25,14 +25,22 @@ function patienceOption(): Option {
 export function addClaim(program: Command): void {
   const command = program
     .command('claim')
-    .description('take one free object from a pool, and print its name')
+    .description('take one free object from a pool, and print its name or run a command while holding it')
+    .usage('[options] <resource> [-- command...]')
     .argument('<resource>', 'the kind of object, such as pods')
+    .argument('[command...]', 'runs with $KINFORM_CLAIM_NAME set; the object is released when it ends')
     .addOption(ownershipOption('the label that marks an object as taken, and who takes it'))
+    .option('--key <text>', 'the same key gives the same object, until it is released')
+    .option(
+      '--ttl <duration>',
+      'let others take the object once the claim has not been renewed for this long',
+      parseDuration,
+    )
     .option('--wait <duration>', 'wait this long for an object to be free', parseDuration)
     .option('--for <condition>', 'take only an object that meets condition=TYPE[=STATUS]', parseCondition)
     .addOption(patienceOption())
     .addOption(outputOption(['name', 'json']))
-    .action(async (resource, flags) => (await import('./claim.ts')).claim(resource, flags));
+    .action(async (resource, words, flags) => (await import('./claim.ts')).claim(resource, words, flags));
   addConnectionFlags(addScopeFlags(addSelectorFlags(command)));
 }
 
