@@ -137,9 +137,9 @@ function* problemsOf(
   const counts = cellsOf(protector).filter(({ aggregation }) => aggregation);
   const outdated = counts.filter(({ aggregation }) => basisOf(aggregation, protector.spec) === 'outdated');
   if (invalid) yield ['invalid-selector', invalid.message];
-  else if (counts.length === 0)
+  else if (counts.length === 0) {
     yield ['not-counted', 'no aggregator has counted its pods, so every deletion is denied'];
-  else if (outdated.length > 0) {
+  } else if (outdated.length > 0) {
     yield [
       'not-counted',
       `its spec has changed, and these cells have not counted since: ${outdated.map(({ cellID }) => cellID).join(', ')}`,
