@@ -1,15 +1,16 @@
-import type { KubeObject } from '../../api/object.ts';
-import { InformerFactory } from '../../cache/factory.ts';
-import { withName } from '../../client/paths.ts';
-import { TimeoutError } from '../../core/errors.ts';
-import { parseObject } from '../claim/arguments.ts';
-import { meets } from '../condition.ts';
-import type { ConnectionFlags, ScopeFlags } from '../flags.ts';
-import { note, print } from '../output.ts';
-import { inNamespace, inSession, refOf, typedName } from '../session.ts';
-import type { Goal } from './goal.ts';
+import type { Resource } from '../../api/resource.ts';
+import { isOutage, persist } from '../../claim/failures.ts';
+import { TimeoutError, UsageError } from '../../core/errors.ts';
+import { ExitCode, ExitError } from '../exit.ts';
+import { type ConnectionFlags, namespacesOf, type ScopeFlags } from '../flags.ts';
+import { note } from '../output.ts';
+import { inNamespace, inSession, refOf, type Session, typedName } from '../session.ts';
+import { describeGoal, type Goal } from './goal.ts';
+import { Progress } from './progress.ts';
+import { describeTargets, parseTargets, type SelectionFlags, type Target } from './targets.ts';
+import { type Awaited, follow, select } from './watches.ts';
 
-interface WaitFlags extends ConnectionFlags, ScopeFlags {
+interface WaitFlags extends ConnectionFlags, ScopeFlags, SelectionFlags {
   readonly for: Goal;
   readonly timeout?: number;
 }
@@ -17,36 +18,105 @@ interface WaitFlags extends ConnectionFlags, ScopeFlags {
 /** How long the single look of `--timeout 0` may take. */
 const LOOK_MS = 30_000;
 
-export async function wait(first: string, second: string | undefined, flags: WaitFlags): Promise<void> {
-  const { type, name } = parseObject(first, second);
-  const goal = flags.for;
-  const once = flags.timeout === 0;
-  const aim = typeof goal === 'string' ? `be ${goal}d` : `have ${goal.type}=${goal.status}`;
-  const doing = `waiting for ${type}/${name} to ${aim}`;
-  await inSession(flags, { type, timeoutMs: once ? LOOK_MS : flags.timeout, doing }, async (session) => {
-    const { kube, resource, signal } = session;
-    const ref = refOf(session, name, flags);
-    const factory = new InformerFactory(kube, {
-      namespaces: ref.namespace ? [ref.namespace] : undefined,
-      fieldSelector: withName(undefined, name),
-    });
-    const informer = factory.informer(resource);
-    informer.onFreshness(({ state, reason, error }) =>
-      session.trouble(error || state === 'stale' ? reason : undefined),
-    );
-    await factory.start({ signal, timeoutMs: Infinity });
-    const found = informer.get(ref);
-    const reached = (object: KubeObject | undefined): boolean => {
-      // A namesake that takes the object's place, even unseen during an outage, means that it was deleted.
-      if (goal === 'delete') return !object || object.metadata.uid !== found?.metadata.uid;
-      return object !== undefined && (goal === 'create' || meets(object, goal));
+export async function wait(words: readonly string[], flags: WaitFlags): Promise<void> {
+  const targets = parseTargets(words, flags);
+  const [first] = targets as [Target];
+  const single = targets.length === 1 && first.name !== undefined;
+  const doing = `waiting for ${describeTargets(targets, flags)} to ${describeGoal(flags.for)}`;
+  const timeoutMs = flags.timeout === 0 ? LOOK_MS : flags.timeout;
+  await inSession(flags, { type: first.type, timeoutMs, doing }, async (session) => {
+    const resources = await resolveTypes(session, targets);
+    const namespaces = namespacesOf(flags, session.kube);
+    const namespaced = [...resources.values()].some((resource) => resource.namespaced);
+    const where = inNamespace(namespaced && namespaces?.length === 1 ? namespaces[0] : undefined);
+    const announce = (detail: string): void => {
+      if (flags.timeout === 0) throw new TimeoutError(`still ${doing}`);
+      note(`${doing}${where}${detail}`);
     };
-    if (goal === 'delete' && !found) note(`there is no ${typedName(resource, name)}${inNamespace(ref.namespace)}`);
-    if (!reached(found)) {
-      if (once) throw new TimeoutError(`still ${doing}`);
-      note(`${doing}${inNamespace(ref.namespace)}${found ? '' : '; it does not exist yet'}`);
-      await informer.waitFor(ref, reached, { signal });
+
+    const objects = first.name
+      ? namedObjects(session, targets, resources, flags)
+      : await select(session, {
+          ...flags,
+          resources: [...new Set(resources.values())],
+          namespaces,
+          onNone: flags.for === 'create' ? () => announce('; nothing matches yet') : undefined,
+        });
+    if (objects.length === 0) {
+      const none = `there are no ${describeTargets(targets, flags)}${where}`;
+      if (flags.for !== 'delete') throw new ExitError(none, ExitCode.failed);
+      return note(none);
     }
-    print(`${typedName(resource, name)} ${typeof goal === 'string' ? `${goal}d` : 'condition met'}`);
+
+    const progress = new Progress(flags.for, objects, { showNamespaces: namespaces?.length !== 1 });
+    try {
+      await awaitAll(session, progress, flags, (absent) =>
+        announce(single ? (absent ? '; it does not exist yet' : '') : `; ${progress.describe()}`),
+      );
+    } catch (error) {
+      if (single || !(error instanceof TimeoutError)) throw error;
+      throw new TimeoutError(`${error.message}; ${progress.describe()}`, { cause: error });
+    }
   });
+}
+
+/** Calls `announce` before it waits, if it has to, and says whether any object is absent. */
+async function awaitAll(
+  session: Session,
+  progress: Progress,
+  flags: WaitFlags,
+  announce: (absent: boolean) => void,
+): Promise<void> {
+  for (const object of progress.left) if (object.selected) progress.observe(object, object.selected);
+  if (progress.left.length === 0) return;
+  const informers = await follow(session, progress.left, flags);
+  for (const [object, informer] of informers) progress.observe(object, informer.get(object.ref));
+  const open = [...informers].filter(([object]) => progress.awaits(object));
+  if (open.length === 0) return;
+  announce(open.some(([{ ref }, informer]) => !informer.get(ref)));
+  const { signal } = session;
+  await Promise.all(
+    open.map(([object, informer]) =>
+      informer.waitFor(object.ref, (current) => progress.observe(object, current), { signal }),
+    ),
+  );
+}
+
+/** The resource of each type as it was typed. Two spellings of one type get the same object. */
+async function resolveTypes(session: Session, targets: readonly Target[]): Promise<Map<string, Resource>> {
+  const { kube, signal } = session;
+  const retryIf = (error: Error): boolean => {
+    if (isOutage(error)) session.trouble(error.message);
+    return isOutage(error);
+  };
+  const resources = new Map<string, Resource>();
+  for (const type of new Set(targets.map((target) => target.type))) {
+    // The session has resolved the first.
+    const resource =
+      resources.size === 0
+        ? session.resource
+        : await persist(kube.clock, { signal, retryIf }, (round) => kube.resolve(type, { signal: round }));
+    session.trouble(undefined);
+    const same = ({ apiVersion, plural }: Resource): boolean =>
+      apiVersion === resource.apiVersion && plural === resource.plural;
+    resources.set(type, [...resources.values()].find(same) ?? resource);
+  }
+  return resources;
+}
+
+function namedObjects(
+  session: Session,
+  targets: readonly Target[],
+  resources: ReadonlyMap<string, Resource>,
+  flags: ScopeFlags,
+): Awaited[] {
+  const objects = new Map<string, Awaited>();
+  for (const { type, name = '' } of targets) {
+    const resource = resources.get(type) as Resource;
+    if (flags.allNamespaces && resource.namespaced) {
+      throw new UsageError(`${typedName(resource, name)} is in one namespace: give -n in place of -A`);
+    }
+    objects.set(typedName(resource, name), { resource, ref: refOf({ ...session, resource }, name, flags) });
+  }
+  return [...objects.values()];
 }

@@ -1,0 +1,48 @@
+import { UsageError } from '../../core/errors.ts';
+import type { SelectorFlags } from '../flags.ts';
+
+export interface SelectionFlags extends SelectorFlags {
+  readonly all?: boolean;
+}
+
+/** One object, or without a name the objects of a type that the flags select. */
+export interface Target {
+  readonly type: string;
+  readonly name?: string;
+}
+
+/** Reads `TYPE/NAME…`, `TYPE NAME…`, or a `TYPE` with a selection. In the last two, commas join several types. */
+export function parseTargets(words: readonly string[], flags: SelectionFlags): Target[] {
+  const [first = '', ...names] = words;
+  const selecting = Boolean(flags.all || flags.selector || flags.fieldSelector);
+  const named = names.length > 0 || first.includes('/');
+  if (named && selecting) throw new UsageError('give names, or else -l, --field-selector or --all, but not both');
+  const types = first.split(',');
+  if (!named) {
+    if (selecting && !types.includes('')) return types.map((type) => ({ type }));
+    throw new UsageError(
+      `name an object, such as pod/web-0, or a type with -l, --field-selector or --all, not ${JSON.stringify(first)}`,
+    );
+  }
+  const texts = first.includes('/') ? words : types.flatMap((type) => names.map((name) => `${type}/${name}`));
+  return texts.map((text) => {
+    const [, type, name] = /^([^/,]+)\/([^/]+)$/.exec(text) ?? [];
+    if (type && name) return { type, name };
+    throw new UsageError(`name objects as in "pod/a pod/b" or "pods a b", not ${JSON.stringify(text)}`);
+  });
+}
+
+/** The targets as the user wrote them. */
+export function describeTargets(targets: readonly Target[], { selector, fieldSelector }: SelectorFlags): string {
+  const matching = [selector, fieldSelector].filter(Boolean).join(' and ');
+  const names = targets.map(({ type, name }) => (name ? `${type}/${name}` : type));
+  return `${listOf(names)}${matching && ` with ${matching}`}`;
+}
+
+const MAX_LISTED = 20;
+
+/** Names for one line of a message. */
+export function listOf(names: readonly string[]): string {
+  const more = names.length - MAX_LISTED;
+  return `${names.slice(0, MAX_LISTED).join(', ')}${more > 0 ? ` and ${more} more` : ''}`;
+}
