@@ -26,8 +26,6 @@ export class InformerFactory {
   readonly writes: WriteTracker;
   readonly #kube: Kube;
   readonly #informers = new Map<SharedInformer, SourceGroup>();
-  /** The informers that take their namespaces from the factory. */
-  readonly #followers = new WeakSet<SharedInformer>();
   #defaults: FactoryOptions;
   #unlisten: (() => void) | undefined;
   #stopping: Promise<unknown> | undefined;
@@ -72,7 +70,7 @@ export class InformerFactory {
     const informer = new SharedInformer(this.#kube, group, settings);
     this.#informers.set(informer, group);
     onAbort(informer.stopped, () => this.#informers.delete(informer));
-    if ((options as AnyOptions).namespaces === undefined) this.#followers.add(informer);
+    informer.followsFactory = (options as AnyOptions).namespaces === undefined;
     if (this.#unlisten) informer.start();
     return informer;
   }
@@ -100,7 +98,7 @@ export class InformerFactory {
   async setNamespaces(namespaces: readonly string[] | undefined, options: WaitOptions = {}): Promise<void> {
     this.#checkRunning();
     this.#defaults = checkFactoryOptions({ ...this.#defaults, namespaces });
-    const followers = [...this.#informers.keys()].filter((informer) => this.#followers.has(informer));
+    const followers = [...this.#informers.keys()].filter((informer) => informer.followsFactory);
     for (const informer of followers) informer.rescope(this.#defaults.namespaces);
     if (this.#unlisten) await this.#synced(followers, { ...options, timeoutMs: options.timeoutMs ?? SYNC_TIMEOUT_MS });
   }

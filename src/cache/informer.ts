@@ -9,6 +9,7 @@ import { StoppedError, TimeoutError, toError, UsageError } from '../core/errors.
 import { Listeners } from '../core/listeners.ts';
 import { checkKnown } from '../core/options.ts';
 import { eventIterator } from './event-iterator.ts';
+import { excludedBy } from './exclusion.ts';
 import { Indexes, type StoreEvent } from './indexes.ts';
 import { MergedView } from './merged-view.ts';
 import { currentReadCheck, type Unconfirmed } from './read-check.ts';
@@ -28,6 +29,8 @@ const SELF = '';
 export class SharedInformer implements Informer<KubeObject, string> {
   readonly resource: Resource;
   namespaces: readonly string[] | undefined;
+  /** Whether it takes its namespaces from the factory, which may change them. */
+  followsFactory = false;
   readonly #kube: Kube;
   readonly group: SourceGroup;
   readonly #settings: Settings;
@@ -43,6 +46,7 @@ export class SharedInformer implements Informer<KubeObject, string> {
   /** The monotonic time at which the announced state began. */
   #stateBegan = 0;
   #stopping: Promise<void> | undefined;
+  #warnedOfExclusion = false;
 
   constructor(kube: Kube, group: SourceGroup, settings: Settings) {
     const { report } = settings;
@@ -173,13 +177,22 @@ export class SharedInformer implements Informer<KubeObject, string> {
     const { namespace, name } = nameOf(ref);
     this.#checkKey({ namespace, name });
     const key = keyOf({ namespace, name });
-    return this.#wait(key, JSON.stringify(key), options, () => {
-      // An object in a namespace that is not watched is unknown, not absent.
-      if (this.#view.sourceOf(namespace)?.health.state !== 'synced') return undefined;
+    const option = excludedBy(this.query, this.followsFactory ? undefined : this.namespaces, ref);
+    const subject = `${JSON.stringify(key)}${option ? `, which ${option} leaves out` : ''}`;
+    return this.#wait(key, subject, options, () => {
       const value = this.#view.get({ namespace, name });
+      const unwatched = option !== undefined && !value;
+      // An object in a namespace that the factory does not watch yet is unknown, not absent.
+      if (!unwatched && this.#view.sourceOf(namespace)?.health.state !== 'synced') return undefined;
       const verdict = predicate(value);
       if (verdict instanceof Promise) throw new UsageError("waitFor's predicate must not be async");
-      return verdict ? { value } : undefined;
+      if (!unwatched) return verdict ? { value } : undefined;
+      const message = `${qualifiedName(this.resource)}: cannot see ${subject}; wait on an informer that watches it`;
+      if (verdict) throw new UsageError(message);
+      // A wait for presence gives no wrong answer, and a program may race it against another informer's.
+      if (!this.#warnedOfExclusion) this.#settings.warn(message);
+      this.#warnedOfExclusion = true;
+      return undefined;
     });
   }
 

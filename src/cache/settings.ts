@@ -21,6 +21,7 @@ export interface Settings {
   readonly resyncMs: number;
   readonly relistMs: number;
   readonly report: (error: Error) => void;
+  readonly warn: (message: string) => void;
 }
 
 const FACTORY_KEYS = ['namespaces', 'labelSelector', 'fieldSelector', 'resyncMs', 'relistMs', 'encoding', 'onError'];
@@ -82,5 +83,6 @@ export function settingsOf(options: AnyOptions, logger: Logger): Settings {
     resyncMs: checkDuration('resyncMs', options.resyncMs ?? 0),
     relistMs: checkDuration('relistMs', options.relistMs ?? 0),
     report: onError ? (error) => void (async () => onError(error))().catch(log) : log,
+    warn: (message) => (logger === silentLogger ? process.emitWarning(message) : logger.warn({}, message)),
   };
 }

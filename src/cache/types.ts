@@ -77,7 +77,8 @@ export interface Informer<T extends KubeObject, Index extends string = never>
   synced(options?: WaitOptions): Promise<void>;
   /**
    * Resolves with the object once `predicate` holds for it; `undefined` stands for an absent object.
-   * Nothing is settled while the watch of the object's namespace is not synced.
+   * Nothing is settled while the watch of the object's namespace is not synced. Rejects with a UsageError if
+   * `predicate` accepts the absence of an object that this informer can never hold.
    */
   waitFor(ref: ObjectRef, predicate: (object: T | undefined) => unknown, options?: WaitOptions): Promise<T | undefined>;
   /**

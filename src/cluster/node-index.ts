@@ -1,6 +1,8 @@
 import { keyOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import { qualifiedName } from '../api/resource.ts';
+import { rulesOut } from '../cache/exclusion.ts';
+import type { SharedInformer } from '../cache/informer.ts';
 import type { Informer, WaitOptions } from '../cache/types.ts';
 import { Waiters } from '../cache/waiters.ts';
 import type { Clock } from '../core/clock.ts';
@@ -27,7 +29,7 @@ export class NodeIndex<T extends Placed> {
     const poll = (object: T): void => waiters.poll(object.spec?.nodeName ?? '');
     this.#informer = informer.addIndex(INDEX, (object) => object.spec?.nodeName || undefined);
     this.#waiters = waiters;
-    informer.subscribe({ onUpdate: poll, onDelete: poll });
+    informer.subscribe({ onAdd: poll, onUpdate: poll, onDelete: poll });
     informer.onFreshness(({ state }) => {
       if (state !== 'stopped') waiters.pollAll();
       else stopped.abort(new StoppedError(`the informer for ${qualifiedName(informer.resource)} has stopped`));
@@ -51,6 +53,7 @@ export class NodeIndex<T extends Placed> {
     };
     const check = (): { value: undefined } | undefined => {
       if (informer.freshness.state !== 'synced') return undefined;
+      this.#checkWatched(node, left);
       left = this.list(node).filter(mustLeave);
       return left.length === 0 ? { value: undefined } : undefined;
     };
@@ -61,5 +64,19 @@ export class NodeIndex<T extends Placed> {
       const subject = `${qualifiedName(informer.resource)} to leave node ${JSON.stringify(node)}`;
       return new TimeoutError(`waited ${ms} ms for ${subject}; ${why}`, { cause: error });
     });
+  }
+
+  /** What the cache does not watch has not left. `awaited` is what was on the node at the last look. */
+  #checkWatched(node: string, awaited: readonly T[]): void {
+    const { resource, namespaces, query } = this.#informer as unknown as SharedInformer;
+    const refuse = (why: string): never => {
+      throw new UsageError(`cannot wait for ${qualifiedName(resource)} to leave node ${JSON.stringify(node)}: ${why}`);
+    };
+    if (namespaces?.length === 0) refuse('the view watches no namespace; name some, or leave `namespaces` out for all');
+    if ((namespaces ?? [undefined]).every((namespace) => rulesOut(query, { namespace }, node))) {
+      refuse(`the fieldSelector ${JSON.stringify(query.fieldSelector)} leaves them out; use a view that watches them`);
+    }
+    const dropped = namespaces && awaited.find(({ metadata }) => !namespaces.includes(metadata.namespace ?? ''));
+    if (dropped) refuse(`the view has stopped watching ${keyOf(dropped)}; add its namespace again, or ignore it`);
   }
 }

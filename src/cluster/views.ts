@@ -58,7 +58,10 @@ export class PodView extends View<Pod> {
     return namespace ? this.list({ namespace }) : [];
   }
 
-  /** Resolves once no pod is left on the node. A cache that is not synced settles nothing. */
+  /**
+   * Resolves once no pod is left on the node. A cache that is not synced settles nothing.
+   * Rejects with a UsageError if the view does not watch that node's pods.
+   */
   waitUntilGone(node: string, options?: DepartureOptions<Pod>): Promise<void> {
     return this.#byNode.emptied(node, options);
   }

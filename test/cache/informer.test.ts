@@ -79,6 +79,37 @@ describe.concurrent('the lister', () => {
     await factory.stop();
     await pending;
   });
+
+  test('waitFor refuses to call an object absent that the informer can never hold', async (t) => {
+    const logger = { debug() {}, info() {}, warn() {}, error() {} };
+    const { factory, admin, namespace, put, remove } = await scene(t, { client: { logger } });
+    const other = await freshNamespace(admin);
+    const map = await put('a', '', {}, other);
+    const blind = [
+      { namespaces: [namespace] },
+      { namespaces: [other], fieldSelector: 'metadata.name=b' },
+      { namespaces: [other], fieldSelector: 'metadata.name!=a' },
+      { namespaces: [namespace, other], fieldSelector: `metadata.namespace=${namespace}` },
+    ].map((options) => factory.informer(ConfigMap, options));
+    const seeing = factory.informer(ConfigMap, { namespaces: [other], fieldSelector: 'metadata.name=a' });
+    await factory.start();
+    for (const maps of blind) await t.expect(maps.waitFor(map, (found) => !found)).rejects.toThrow(UsageError);
+    const changed = [...blind, seeing].map((maps) => maps.waitFor(map, (found) => found?.data?.value === 'new'));
+    const [first] = await Promise.all([Promise.race(changed), put('a', 'new', {}, other)]);
+    t.expect(first?.data).toEqual({ value: 'new' });
+    await Promise.all([seeing.waitFor(map, (found) => !found), remove('a', other)]);
+  });
+
+  test('waitFor holds on until the factory adds the namespace', async (t) => {
+    const { factory, admin, namespace } = await scene(t);
+    const other = await freshNamespace(admin);
+    const maps = factory.informer(ConfigMap);
+    await factory.start();
+    const absent = maps.waitFor(`${other}/a`, (map) => !map);
+    await t.expect(maps.waitFor(`${other}/a`, (map) => !map, { timeoutMs: 1 })).rejects.toThrow(TimeoutError);
+    await factory.setNamespaces([namespace, other]);
+    t.expect(await absent).toBeUndefined();
+  });
 });
 
 describe.concurrent('subscribers', () => {

@@ -134,6 +134,79 @@ test("waits for a node's pods and volumes to leave", async () => {
   expect([names(cluster.pods.listByNode(node)), cluster.volumeAttachments.listByNode(node)]).toEqual([['stays'], []]);
 });
 
+test('a node whose pods are not watched does not pass for an empty one', async () => {
+  const [namespace, here, there] = [await freshNamespace(kube), uniqueName(), uniqueName()];
+  const [near, far] = await Promise.all([addPod(namespace, 'near', here), addPod(namespace, 'far', there)]);
+  const selectors = [
+    `spec.nodeName=${here}`,
+    `spec.host==${here}`,
+    `metadata.namespace=${namespace},spec.nodeName!=,spec.nodeName!=${there}`,
+  ];
+  const views = selectors.map((fieldSelector) => viewOf(kube, { pods: { fieldSelector } }));
+  const waits = [];
+  for (const [at, cluster] of views.entries()) {
+    await cluster.start();
+    const { pods } = cluster;
+    const refusal = { name: 'UsageError', message: expect.stringContaining(selectors[at]) };
+    expect(names(pods.list())).toEqual(['near']);
+    await expect(pods.waitUntilGone(there)).rejects.toMatchObject(refusal);
+    await expect(pods.informer.waitFor(far, (pod) => !pod)).rejects.toMatchObject(refusal);
+    await expect(pods.waitUntilGone(here, { timeoutMs: 1 })).rejects.toThrow('1 left');
+    waits.push(
+      pods.waitUntilGone(here),
+      pods.informer.waitFor(near, (pod) => !pod),
+    );
+  }
+  await Promise.all([...waits, remove(near)]);
+});
+
+test('a view that selects some pods of a node waits for those alone', async () => {
+  const [namespace, node] = [await freshNamespace(kube), uniqueName()];
+  const [pod] = await Promise.all([addPod(namespace, 'goes', node, { app: 'web' }), addPod(namespace, 'stays', node)]);
+  const options = { namespaces: [namespace], labelSelector: 'app=web', fieldSelector: 'status.phase=Pending' };
+  const cluster = viewOf(kube, { pods: options });
+  await cluster.start();
+  await expect(cluster.pods.waitUntilGone(node, { timeoutMs: 1 })).rejects.toThrow(`1 left: ${namespace}/goes`);
+  await Promise.all([cluster.pods.waitUntilGone(node), remove(pod)]);
+});
+
+test('a pod leaves a view of unbound pods when it is bound', async () => {
+  const namespace = await freshNamespace(kube);
+  const bound = await addPod(namespace, 'bound', uniqueName());
+  const cluster = viewOf(kube, { pods: { namespaces: [namespace], fieldSelector: 'spec.nodeName=' } });
+  await cluster.start();
+  expect(await cluster.pods.informer.waitFor(bound, (pod) => !pod)).toBeUndefined();
+});
+
+test('pods in a namespace that the view drops do not pass for gone', async () => {
+  const [a, b, node] = [await freshNamespace(kube), await freshNamespace(kube), uniqueName()];
+  await addPod(a, 'first', node);
+  const cluster = viewOf(kube, { pods: true });
+  await cluster.factory.setNamespaces([a, b]);
+  await cluster.start();
+  const outcome = cluster.pods.waitUntilGone(node).catch((error) => error);
+  const ignoring = cluster.pods.waitUntilGone(node, { ignore: ({ metadata }) => metadata.namespace === b });
+  await cluster.pods.informer.waitFor(await addPod(b, 'later', node), Boolean);
+  await cluster.factory.setNamespaces([a]);
+  await Promise.all([ignoring, remove({ namespace: a, name: 'first' })]);
+  expect(await outcome).toMatchObject({ name: 'UsageError', message: expect.stringContaining(`watching ${b}/later`) });
+  await cluster.factory.setNamespaces([]);
+  await expect(cluster.pods.waitUntilGone(node)).rejects.toThrow('watches no namespace');
+});
+
+test('a wait for a node that is not watched says so', async () => {
+  const logger = { debug() {}, info() {}, warn: vi.fn(), error() {} };
+  const cluster = viewOf(await plane.connect({ logger }), { nodes: { fieldSelector: 'metadata.name=node-1' } });
+  await cluster.start();
+  const why = '"node-2", which the fieldSelector "metadata.name=node-1" leaves out';
+  await expect(cluster.nodes.informer.waitFor('node-2', (node) => !node)).rejects.toThrow(UsageError);
+  for (const timeoutMs of [1, 2]) {
+    await expect(cluster.nodes.waitFor('node-2', Boolean, { timeoutMs })).rejects.toThrow(`ms for ${why}`);
+  }
+  expect(logger.warn.mock.calls).toEqual([[{}, expect.stringContaining(why)]]);
+  expect(await cluster.nodes.waitFor('node-1', Boolean)).toBe(cluster.nodes.get('node-1'));
+});
+
 test('a stale cache does not pass for a node with no volumes', async () => {
   const proxy = await plane.proxy();
   const cluster = viewOf(await proxy.connect(), { volumeAttachments: true });
