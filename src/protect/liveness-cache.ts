@@ -1,7 +1,10 @@
-import { type Clock, ForbiddenError, type Informer, InformerFactory, type Kube, Lease, type Logger } from '../index.ts';
+import { type Clock, ForbiddenError, type Informer, InformerFactory, type Kube, Lease } from '../index.ts';
 import { Liveness } from './model/liveness.ts';
 import { LIVENESS_LABEL } from './model/names.ts';
-import type { OptionalRights } from './optional-rights.ts';
+import { type OptionalRights, withoutWarningsOf } from './optional-rights.ts';
+
+/** A watch that has just been opened first brings what it missed, so a renewal this soon after may be an old one. */
+const REPLAY_MS = 5000;
 
 export interface LivenessCacheOptions {
   /** Where the aggregators keep their Leases. */
@@ -16,17 +19,20 @@ export class LivenessCache {
   readonly #liveness = new Liveness();
   readonly #factory: InformerFactory;
   #access: 'unknown' | 'granted' | 'refused' = 'unknown';
+  /** The monotonic time from which the watch brings renewals as they happen. */
+  #liveFrom = Infinity;
 
   constructor(core: Kube, { namespace, clock, rights }: LivenessCacheOptions) {
-    const client = core.withLogger(withoutRefusals(core.logger));
+    const client = core.withLogger(withoutWarningsOf(core.logger, (err) => err instanceof ForbiddenError));
     this.#factory = new InformerFactory(client, { namespaces: [namespace], labelSelector: LIVENESS_LABEL });
     this.informer = this.#factory.informer(Lease);
     const observe = (lease: Lease): void => {
-      const how = this.informer.freshness.state === 'synced' ? 'watched' : 'found';
+      const how = clock.monotonic() >= this.#liveFrom ? 'watched' : 'found';
       this.#liveness.observe(lease, how, { now: clock.now(), monotonic: clock.monotonic() });
     };
     this.informer.subscribe({ onAdd: observe, onUpdate: (_, lease) => observe(lease) });
     this.informer.onFreshness(({ state, error }) => {
+      this.#liveFrom = state === 'synced' ? clock.monotonic() + REPLAY_MS : Infinity;
       if (state === 'synced') this.#access = 'granted';
       else if (rights.lacks(error, 'silent cells cannot be told from live ones')) this.#access = 'refused';
     });
@@ -52,15 +58,4 @@ export class LivenessCache {
   stop(): Promise<void> {
     return this.#factory.stop();
   }
-}
-
-/** The watch would warn of each refused attempt, and the missing right has had its one warning. */
-function withoutRefusals(logger: Logger): Logger {
-  return {
-    debug: (fields, message) => logger.debug(fields, message),
-    info: (fields, message) => logger.info(fields, message),
-    warn: (fields, message) =>
-      logger['err' in fields && fields.err instanceof ForbiddenError ? 'debug' : 'warn'](fields, message),
-    error: (fields, message) => logger.error(fields, message),
-  };
 }

@@ -35,3 +35,13 @@ export class OptionalRights {
     if (!this.lacks(err, 'no Events are recorded')) this.#logger.warn({ err }, 'cannot record an Event');
   };
 }
+
+/** A watch warns of each attempt that is refused. Where the missing right has a warning of its own, those go to `debug`. */
+export function withoutWarningsOf(logger: Logger, isReported: (err: unknown) => boolean): Logger {
+  return {
+    debug: (fields, message) => logger.debug(fields, message),
+    info: (fields, message) => logger.info(fields, message),
+    warn: (fields, message) => logger['err' in fields && isReported(fields.err) ? 'debug' : 'warn'](fields, message),
+    error: (fields, message) => logger.error(fields, message),
+  };
+}

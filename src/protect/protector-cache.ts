@@ -1,5 +1,4 @@
 import { denied } from '../client/access-review.ts';
-import { isMissingObject } from '../client/errors.ts';
 import {
   type Informer,
   type InformerFactory,
@@ -13,6 +12,7 @@ import {
 } from '../index.ts';
 import { isNewer, PodProtector, type PodProtectorSpec, type PodProtectorStatus } from './model/protector.ts';
 import { selectorError, validSelector } from './model/selectors.ts';
+import { readObject } from './read-object.ts';
 
 export interface ProtectorEvents {
   /** The selector by which pods find the protector. */
@@ -74,13 +74,8 @@ export class ProtectorCache {
 
   /** A consistent read. */
   async read(key: string, options: RequestOptions): Promise<PodProtector | undefined> {
-    try {
-      return this.#remember(await this.#core.get(PodProtector, key, options));
-    } catch (error) {
-      // A 404 that names no object comes from a proxy, and must not pass for the end of a protector.
-      if (isMissingObject(error)) return undefined;
-      throw error;
-    }
+    const protector = await readObject(this.#core, PodProtector, key, options);
+    return protector && this.#remember(protector);
   }
 
   /** Rejects with a ConflictError unless `protector` is still the current version. */

@@ -6,6 +6,8 @@ import { livenessLease } from '../model/liveness.ts';
 import type { AggregatorSettings } from './settings.ts';
 
 const TIMEOUT_MS = 10_000;
+/** One protector that cannot be written must not silence the cell for all, so it is waited for only this many times. */
+const MAX_FAILURES = 6;
 
 /**
  * Renews the cell's liveness Lease for one term, but only while the stored counts can be trusted. That takes fresh
@@ -14,8 +16,8 @@ const TIMEOUT_MS = 10_000;
 export class Heartbeat {
   readonly #settings: AggregatorSettings;
   readonly #term: Leadership;
-  /** The protectors that have yet to be recounted. Undefined while a cache is not fresh. */
-  #awaited: Set<string> | undefined;
+  /** The protectors that have yet to be recounted, each with its failed attempts. Undefined while paused. */
+  #awaited: Map<string, number> | undefined;
   #renewing = false;
   #failing = false;
 
@@ -34,15 +36,19 @@ export class Heartbeat {
 
   /** The caches are fresh. Renewals go on once each of these protectors has been recounted. */
   resume(keys: readonly string[]): void {
-    this.#awaited = new Set(keys);
+    this.#awaited = new Map(keys.map((key) => [key, 0]));
     void this.#renew();
   }
 
   /** Call this as a recount begins, and the result when it has ended. One that began before `resume` does not count. */
-  beginRecount(key: string): () => void {
+  beginRecount(key: string): (result: 'stored' | 'failed') => void {
     const awaited = this.#awaited;
-    return () => {
-      if (awaited?.delete(key) && awaited.size === 0) void this.#renew();
+    return (result) => {
+      const failures = awaited?.get(key);
+      if (!awaited || failures === undefined) return;
+      if (result === 'failed' && failures + 1 < MAX_FAILURES) awaited.set(key, failures + 1);
+      else awaited.delete(key);
+      if (awaited.size === 0) void this.#renew();
     };
   }
 

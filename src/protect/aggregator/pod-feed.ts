@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { sleep } from '../../core/abort.ts';
 import { type Informer, type InformerFactory, matchesSelector, Pod, parseSelector } from '../../index.ts';
 import { isActive } from '../model/health.ts';
+import { PERIODS_TO_SILENCE } from '../model/liveness.ts';
 import { type PodRead, PodView } from '../model/pod-view.ts';
 import type { AggregatorSettings } from './settings.ts';
 
@@ -40,6 +41,8 @@ export class PodFeed {
   readonly #catchingUp = new Set<string>();
   /** For each namespace, the epoch that its last finished read began. */
   readonly #readEpochs = new Map<string, number>();
+  /** Since when the cache has been stale without a relist. It is kept until `recover` has succeeded. */
+  #outage: { readonly began: number; readonly relists: number } | undefined;
 
   constructor(settings: AggregatorSettings, factory: InformerFactory, events: PodEvents, signal: AbortSignal) {
     this.#settings = settings;
@@ -48,6 +51,9 @@ export class PodFeed {
     const select = [...COUNTED, ...(settings.algorithm?.select ?? [])] as (typeof COUNTED)[number][];
     this.informer = factory.informer(Pod, { select }) as Informer<Pod>;
     const { clock, podSelector } = settings;
+    this.informer.onFreshness(({ state, relists }) => {
+      if (state === 'stale' && this.#outage?.relists !== relists) this.#outage = { began: clock.monotonic(), relists };
+    });
     this.informer.subscribe({
       onAdd: (pod, { initial }) => {
         this.view.update(pod, clock.monotonic());
@@ -92,6 +98,21 @@ export class PodFeed {
   /** Resolves once the view of a namespace is at least as new as the server was in `epoch`. */
   async reach(namespace: string, epoch: number): Promise<void> {
     if ((this.#readEpochs.get(namespace) ?? 1) <= epoch) await this.read(namespace);
+  }
+
+  /**
+   * Call this when the cache is synced. A resumed watch is synced before it has brought what it missed, so after an
+   * outage that may have made the cell silent, the pods are listed again. Rejects only when the feed stops.
+   */
+  async recover(): Promise<void> {
+    const { clock, liveness } = this.#settings;
+    const outage = this.#outage;
+    const longMs = (PERIODS_TO_SILENCE - 1) * (liveness?.periodMs ?? Infinity);
+    if (outage?.relists === this.informer.freshness.relists && clock.monotonic() - outage.began >= longMs) {
+      await this.informer.relist({ signal: this.#signal });
+    }
+    await this.informer.synced({ signal: this.#signal });
+    this.#outage = undefined;
   }
 
   /** Frees what is no longer needed. A quiet namespace has no event that would end its read. */

@@ -49,6 +49,7 @@ export class Reconciler {
   readonly #settlements = new Map<string, Settlement>();
   /** The pod feed's epoch when the watch brought each version. */
   readonly #seenIn = new WeakMap<PodProtector, number>();
+  #freshnessChanges = 0;
 
   constructor(settings: AggregatorSettings, term: Leadership) {
     const { core, worker, clock, logger, notify, backoff, rights } = settings;
@@ -110,7 +111,10 @@ export class Reconciler {
     const { clock, waitMs, podRelistMs, concurrency, logger } = this.#settings;
     const { signal } = this.#term;
     for (const { informer } of [this.#protectors, this.#pods]) {
-      informer.onFreshness(({ state }) => (state === 'stopped' ? this.#queue.shutdown() : this.#freshnessChanged()));
+      informer.onFreshness(({ state }) => {
+        if (state === 'stopped') this.#queue.shutdown();
+        else void this.#freshnessChanged();
+      });
     }
     const stopSweeps = every(clock, waitMs, () => this.#pods.sweep());
     const unlisten = onAbort(signal, () => this.#queue.shutdown());
@@ -134,9 +138,17 @@ export class Reconciler {
     }
   }
 
-  #freshnessChanged(): void {
+  /** Never rejects. */
+  async #freshnessChanged(): Promise<void> {
+    const change = ++this.#freshnessChanges;
     this.#heartbeat.pause();
     if (!this.synced) return;
+    try {
+      await this.#pods.recover();
+    } catch {
+      return; // The term has ended.
+    }
+    if (change !== this.#freshnessChanges) return;
     const keys = this.#protectors.informer.list().map(keyOf);
     this.#heartbeat.resume(keys);
     for (const key of keys) this.#queue.add(key);
@@ -195,8 +207,7 @@ export class Reconciler {
       if (this.#term.signal.aborted) return;
       outcome.error = toError(error);
     }
-    // One protector that cannot be written must not silence the cell for all. A conflict is soon resolved.
-    if (!(outcome.error instanceof ConflictError)) recounted();
+    recounted(outcome.error ? 'failed' : 'stored');
     notify('onReconcile', { namespace, name, durationMs: clock.monotonic() - began, ...outcome });
     if (outcome.error) throw outcome.error;
   }

@@ -11,6 +11,7 @@ import {
 import { type CacheState, statesOf } from '../cache-state.ts';
 import { GENERATOR_FINALIZER } from '../model/names.ts';
 import { type Notify, notifier } from '../observer.ts';
+import { withoutWarningsOf } from '../optional-rights.ts';
 import type { GeneratorObserver, GeneratorOptions } from './options.ts';
 import { contentChanged, Pairs, protectorKey } from './pairs.ts';
 import { nextStep, type Pair, type Policy, type Step, warningOf } from './plan.ts';
@@ -62,13 +63,21 @@ export class ProtectorGenerator {
       await this.#current.manager.run({ signal, handleSignals: false });
     } catch (err) {
       if (signal?.aborted && !(err instanceof UsageError)) return;
-      const optional =
-        !this.#options.kinds && err instanceof ForbiddenError && err.action.resource === 'statefulsets.apps';
-      if (!optional) throw err;
+      if (!this.#refusesOptionalKind(err)) throw err;
       this.#logger.warn({ err }, 'StatefulSets may not be watched, so only Deployments are protected');
       this.#current = this.#assemble([deployments]);
       await this.run({ signal });
     }
+  }
+
+  /** Whether `err` refuses the first list of StatefulSets, which were not asked for by name. */
+  #refusesOptionalKind(err: unknown): boolean {
+    if (this.#options.kinds || !(err instanceof ForbiddenError) || err.action.resource !== 'statefulsets.apps') {
+      return false;
+    }
+    return this.#current.pairs.workloads.some(
+      ({ kind, informer }) => kind === statefulSets && informer.resourceVersion() === undefined,
+    );
   }
 
   #assemble(kinds: readonly AnyWorkloadKind[]): { manager: Manager; pairs: Pairs } {
@@ -76,7 +85,7 @@ export class ProtectorGenerator {
     const manager = new Manager(this.#core, {
       namespaces,
       leaderElection,
-      logger: this.#logger,
+      logger: withoutWarningsOf(this.#logger, (err) => this.#refusesOptionalKind(err)),
       preflight: false,
       maxStaleMs: 0,
       syncTimeoutMs: Infinity,

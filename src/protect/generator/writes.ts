@@ -5,22 +5,19 @@ import {
   type KeyContext,
   type Kube,
   type KubeObject,
-  NotFoundError,
-  type ObjectRef,
   type Resource,
   retryOnConflict,
 } from '../../index.ts';
 import { REMOVE_CELL_ONCE_ANNOTATION } from '../model/names.ts';
 import { PodProtector } from '../model/protector.ts';
 import { cellsOf, statusOf } from '../model/status.ts';
+import { readObject } from '../read-object.ts';
 import type { Edits, Pair, Step, Workload } from './plan.ts';
 
 /** The pair as the server has it now. */
 export async function readPair(kube: Kube, { key, signal }: KeyContext, known: Workload | undefined): Promise<Pair> {
-  const read = <T extends KubeObject>(resource: Resource<T>, ref: ObjectRef): Promise<T | undefined> =>
-    kube.get(resource, ref, { signal }).catch(absent);
-  const protector = await read(PodProtector, key);
-  const object = known && (await read(known.kind.resource, known.object));
+  const protector = await readObject(kube, PodProtector, key, { signal });
+  const object = known && (await readObject(kube, known.kind.resource, known.object, { signal }));
   return { protector, workload: object && { kind: known.kind, object } };
 }
 
@@ -75,10 +72,6 @@ function edited<T extends KubeObject>(object: T, edits: Edits): T {
     result[section] = { ...result[section], [field]: value };
   }
   return result;
-}
-
-function absent(error: unknown): undefined {
-  if (!(error instanceof NotFoundError)) throw error;
 }
 
 /** The write that takes a deleted object's last finalizer removes it, and may be answered with its earlier state. */

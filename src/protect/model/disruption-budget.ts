@@ -26,8 +26,9 @@ export function budgetRefusal(pod: CountedPod, budgets: readonly PodDisruptionBu
     if (budget.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow') return undefined;
     if (desiredHealthy > 0 && currentHealthy >= desiredHealthy) return undefined;
   }
-  if (observedGeneration < generation)
+  if (observedGeneration < generation) {
     return `the PodDisruptionBudget ${name} has changed, and has not been counted yet`;
+  }
   if (disruptionsAllowed > 0) return undefined;
   return `the PodDisruptionBudget ${name} needs ${desiredHealthy} healthy pods and has ${currentHealthy}`;
 }

@@ -38,12 +38,14 @@ function trueCondition(pod: CountedPod, type: string): CountedCondition | undefi
 
 /**
  * The wall time from which a pod is available: Infinity if it is not ready.
- * With no `minReadySeconds`, ready is available whatever any clock says.
+ * With no `minReadySeconds`, ready is available whatever any clock says. With it, a Ready condition that bears no time
+ * never makes the pod available, as for a ReplicaSet.
  */
 export function availableAt(pod: CountedPod, minReadySeconds: number): number {
   const ready = trueCondition(pod, 'Ready');
   if (!ready) return Infinity;
-  if (minReadySeconds <= 0 || !ready.lastTransitionTime) return -Infinity;
+  if (minReadySeconds <= 0) return -Infinity;
+  if (!ready.lastTransitionTime) return Infinity;
   return (Date.parse(ready.lastTransitionTime) || 0) + minReadySeconds * 1000;
 }
 
@@ -76,7 +78,7 @@ export function countPods(
     counts.totalReplicas++;
     if (meets(pod, 'Scheduled')) counts.scheduledReplicas++;
     if (meets(pod, 'Running')) counts.runningReplicas++;
-    if (from < Infinity) counts.readyReplicas++;
+    if (meets(pod, 'Ready')) counts.readyReplicas++;
     if (from <= now) counts.availableReplicas++;
     else nextAvailableAt = Math.min(nextAvailableAt, from);
   }

@@ -11,7 +11,7 @@ import type { CellStatus, PodProtector } from './protector.ts';
 import { validSelector } from './selectors.ts';
 
 /** A cell is reported as silent after this many periods without a renewal. */
-const PERIODS_TO_SILENCE = 4;
+export const PERIODS_TO_SILENCE = 4;
 
 /** What one aggregator counts: a cell's pods, for these protectors. */
 export interface Coverage {
@@ -88,14 +88,16 @@ export class Liveness {
     if (cell === undefined || !selector || !renewTime) return;
     const ofCell = this.#sightings.get(cell) ?? new Map<string, Sighting>();
     const key = `${namespace}/${name}`;
-    if (ofCell.get(key)?.renewTime === renewTime) return;
+    const last = ofCell.get(key);
+    if (last?.renewTime === renewTime) return;
     const namespaces = annotations[LIVENESS_ANNOTATIONS.namespaces]?.split(',');
     const ageMs = how === 'watched' ? 0 : Math.max(0, time.now - Date.parse(renewTime));
     ofCell.set(key, {
       namespaces: namespaces && new Set(namespaces),
       selector,
       renewTime,
-      renewedAt: time.monotonic - ageMs,
+      // Whatever its time says, it came after the renewal that was seen before it.
+      renewedAt: Math.max(time.monotonic - ageMs, last?.renewedAt ?? -Infinity),
       limitMs: (spec.leaseDurationSeconds ?? 0) * 1000,
     });
     this.#sightings.set(cell, ofCell);

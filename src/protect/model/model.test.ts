@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { type Deletion, isHarmless, planAdmissions, type Rollback } from './admission.ts';
-import { type AggregationInput, planAggregation } from './aggregation.ts';
+import { type AggregationInput, planAggregation, planInvalid } from './aggregation.ts';
 import { countStamp } from './count-stamp.ts';
 import { type CountedPod, countPods } from './health.ts';
 import { History, MAX_COMPACTED_UIDS, reservedIn } from './history.ts';
@@ -320,5 +320,67 @@ describe('stored forms', () => {
       aggregationRateMillis: 5000,
     });
     expect(() => defaultSettings({ compactThreshold: 1.5 })).toThrow(/compactThreshold must be a whole number/);
+  });
+});
+
+describe('finished pods', () => {
+  const finished = (phase: string): CountedPod => ({ ...pod('done'), status: { ...pod('done').status, phase } });
+
+  it.for(['Failed', 'Succeeded'])('a ready pod that has %s is in no count, is gone for good, and may go', (phase) => {
+    expect(Object.values(countPods([finished(phase)], 0, NOW).counts)).toEqual([0, 0, 0, 0, 0]);
+    const view = new PodView();
+    view.update(pod('done'), 0);
+    view.update(finished(phase), 0);
+    expect([view.select('shop', []), view.isGone('done')]).toEqual([[], true]);
+    expect(isHarmless(deletion(finished(phase), { eviction: true, criterion: 'Scheduled' }))).toBe(true);
+  });
+});
+
+describe('admission with a silent cell', () => {
+  it.for<[string, CellStatus[], string]>([
+    ['admits on the other cells alone', [cell('a', 4), cell('silent', 9)], 'admitted'],
+    ['counts it as empty', [cell('a', 3), cell('silent', 9)], 'at-minimum'],
+    ['keeps its reservations', [cell('a', 4), cell('silent', 9, [bucket('y')])], 'quota-reserved'],
+  ])('%s', ([, cells, outcome]) => {
+    const batch = { deletions: [deletion('x')], rollbacks: [] };
+    const { verdicts } = planAdmissions(protector(cells), batch, DEFAULTS, NOW, ({ cellID }) => cellID === 'silent');
+    expect(verdicts).toMatchObject([{ outcome, ...(outcome !== 'admitted' && { silentCells: ['silent'] }) }]);
+  });
+});
+
+describe('a deletion that yields', () => {
+  const lagLimit = { admissionHistoryConfig: { maxConcurrentLag: 1 } };
+
+  it.for<[string, PodProtector, CountedPod, string]>([
+    ['takes a spare pod that is not the last', protector([cell('a', 5)]), pod('x'), 'admitted'],
+    ['leaves the last spare pod', protector([cell('a', 4)]), pod('x'), 'yielded'],
+    ['does not renew its hold on it', protector([cell('a', 4, [bucket('x')])]), pod('x'), 'yielded'],
+    ['leaves the last place under maxConcurrentLag', protector([cell('a', 9)], lagLimit), pod('x'), 'yielded'],
+    ['leaves it even if its pod is unhealthy', protector([cell('a', 4)]), pod('x', 'running'), 'yielded'],
+    ['goes on for an unhealthy pod when none is spare', protector([cell('a', 3)]), pod('x', 'running'), 'unhealthy'],
+  ])('%s', ([, before, target, expected]) => {
+    const { verdicts, status } = admit(before, [deletion(target, { eviction: true, yields: true })]);
+    expect(verdicts.map(({ outcome, yielded }) => (yielded ? 'yielded' : outcome))).toEqual([expected]);
+    expect(status === undefined).toBe(expected === 'yielded');
+  });
+});
+
+describe('a denial', () => {
+  it("names the holders of reservations, from this batch and from other cells, but not the pod's own", () => {
+    const named = (name: string) => ({ ...bucket(name), podName: name });
+    const { verdicts } = admit(protector([cell('a', 3), cell('b', 2, [named('far')])]), [deletion('x'), deletion('y')]);
+    expect(verdicts[1]?.reservedFor).toEqual(['x', 'b/far']);
+    const again = admit(protector([cell('a', 3, [named('x'), named('y')])]), [deletion('y')]);
+    expect(again.verdicts[0]?.reservedFor).toEqual(['x']);
+  });
+});
+
+describe('an invalid protector', () => {
+  it("loses this cell's counts once, and keeps its reservations and the other cells", () => {
+    const before = protector([cell('a', 4, [bucket('x')], { lastEventTime: time(0) }), cell('b', 2)]);
+    const status = planInvalid(before, 'a');
+    expect(status?.summary).toMatchObject({ aggregatedAvailableReplicas: 2, estimatedAvailableReplicas: 1 });
+    expect(status?.cells[0]?.aggregation?.lastEventTime).toBeUndefined();
+    expect(planInvalid({ ...before, status }, 'a')).toBeUndefined();
   });
 });

@@ -61,8 +61,9 @@ export class CoreView {
   /** Throws unless a protected pod can be judged now. */
   checkCurrent(): void {
     const { state, reason } = this.protectors.informer.freshness;
-    if (state !== 'synced')
+    if (state !== 'synced') {
       throw new KinformError(`the cache of protectors is ${state}${reason ? ` (${reason})` : ''}`);
+    }
     if (!this.complete) throw new KinformError("the aggregators' Leases have not been read yet");
   }
 

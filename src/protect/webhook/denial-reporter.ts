@@ -60,15 +60,20 @@ export class DenialReporter {
   #record({ protector, pod, user, verb, reason, enforced }: DenialEvent, why: string): void {
     const about = protector && this.#protectors.get(protector);
     if (!about) return;
-    const attempt = `${JSON.stringify(user)} to ${verb} the pod ${pod}`;
+    const attempt = `${quoted(user)} to ${verb} the pod ${pod}`;
     const message = terminalSafe(`${enforced ? 'Did not allow' : 'Would not have allowed'} ${attempt}: ${why}`);
     // Each type has its own rate limit, so a drain that waits on a budget cannot crowd out the protector's own denials.
-    if (reason === 'disruption-budget') this.#events.record(about, { reason: 'EvictionAwaitsBudget', message });
-    else
-      this.#events.record(about, {
-        type: 'Warning',
-        reason: enforced ? 'DeletionDenied' : 'DeletionWouldBeDenied',
-        message,
-      });
+    if (reason === 'disruption-budget') {
+      this.#events.record(about, { reason: 'EvictionAwaitsBudget', message });
+    } else {
+      const name = enforced ? 'DeletionDenied' : 'DeletionWouldBeDenied';
+      this.#events.record(about, { type: 'Warning', reason: name, message });
+    }
   }
+}
+
+/** Escapes make a name up to six times as long, and it must leave room in an Event for the pod and the reason. */
+function quoted(user: string): string {
+  const whole = terminalSafe(JSON.stringify(user));
+  return whole.length <= 2 * MAX_USER_LENGTH ? whole : JSON.stringify(truncate(user, MAX_USER_LENGTH / 4));
 }

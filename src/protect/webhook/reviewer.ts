@@ -1,10 +1,11 @@
 import { abortable } from '../../core/abort.ts';
 import { toError } from '../../core/errors.ts';
-import { KinformError, NotFoundError, Pod } from '../../index.ts';
+import { KinformError, Pod } from '../../index.ts';
 import { type Deletion, isDenied, isHarmless, type Rollback, type Verdict } from '../model/admission.ts';
 import { CRITERIA, type HealthCriterion } from '../model/health.ts';
 import { FORCE_DELETE_ANNOTATION, HEALTH_CRITERION_ANNOTATION } from '../model/names.ts';
 import { StalledDeletions } from '../model/stalled-deletions.ts';
+import { readObject } from '../read-object.ts';
 import { type Decision, refusalOf } from './answer.ts';
 import { BudgetCheck } from './budget-check.ts';
 import type { CoreView } from './core-view.ts';
@@ -54,8 +55,9 @@ export class Reviewer {
       if (isHarmless(deletion)) {
         return { status: pod.metadata.deletionTimestamp ? 'AlreadyTerminating' : 'AlreadyUnhealthy', forced, warnings };
       }
-      if (this.#settings.namespaces?.includes(pod.metadata.namespace ?? '') ?? true)
+      if (this.#settings.namespaces?.includes(pod.metadata.namespace ?? '') ?? true) {
         keys = this.#view.protectorsOf(pod);
+      }
       if (keys.length === 0) return { status: 'Unmatched', forced, warnings };
       this.#view.checkCurrent();
       const blocked = eviction && (await this.#budgets.refusalOf(cell, pod, signal));
@@ -81,14 +83,8 @@ export class Reviewer {
   async #lookUp(cell: string, eviction: Eviction, signal: AbortSignal): Promise<ReviewedPod | undefined> {
     const worker = this.#settings.workerOf(cell);
     if (!worker) throw new KinformError(`an eviction carries no pod, and cell "${cell}" has no worker client`);
-    try {
-      const pod = await worker.get(Pod, eviction, { signal });
-      return eviction.uid && eviction.uid !== pod.metadata.uid ? undefined : pod;
-    } catch (error) {
-      // A 404 that names no object comes from a proxy, and does not prove that the pod is gone.
-      if (error instanceof NotFoundError && error.status.details?.name) return undefined;
-      throw error;
-    }
+    const pod = await readObject(worker, Pod, eviction, { signal });
+    return eviction.uid && eviction.uid !== pod?.metadata.uid ? undefined : pod;
   }
 
   async #weigh(keys: readonly string[], asked: Case): Promise<Outcome> {
@@ -170,7 +166,8 @@ function combine(soFar: Outcome, key: string, verdict: Verdict, criterion: Healt
 
 function criterionOf(text: string | undefined, warnings: string[]): HealthCriterion {
   const known = CRITERIA.find((name) => name.toLowerCase() === text?.trim().toLowerCase());
-  if (text && !known)
+  if (text && !known) {
     warnings.push(`${HEALTH_CRITERION_ANNOTATION} is none of ${CRITERIA.join(', ')}; using Available`);
+  }
   return known ?? 'Available';
 }

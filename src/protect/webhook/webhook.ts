@@ -118,8 +118,9 @@ export class Webhook {
     const due = new Scope();
     due.deadline(systemClock, deadlineMs, () => new TimeoutError(`a cluster did not answer within ${deadlineMs} ms`));
     try {
-      if (!cell)
+      if (!cell) {
         throw new HttpError(404, 'UnknownCell', `post reviews to ${pathPrefix}CELL, for a cell that is served`);
+      }
       if (request.method !== 'POST') throw new HttpError(405, 'WrongMethod', 'a review is a POST');
       const review = parseReview(await readBody(request, 'review', this.#settings));
       const decision = await this.#reviewer.decide(cell, review, due.signal);
