@@ -1,9 +1,27 @@
 import { Deployment, EventsV1Event, ForbiddenError, type Kube, Lease, ReplicaSet, StatefulSet } from 'kinform';
-import { type GeneratorOptions, PodProtector, ProtectorGenerator, type WorkloadKind } from 'kinform/protect';
+import {
+  deployments,
+  type GeneratorOptions,
+  PodProtector,
+  ProtectorGenerator,
+  statefulSets,
+  type WorkloadKind,
+} from 'kinform/protect';
 import { type ControlPlaneHandle, FakeClock } from 'kinform/testing';
 import { beforeAll, describe, it, type TestContext } from 'vitest';
+import { recordingLogger } from '../protect/rig.ts';
 import { freshNamespace, sharedPlane, uniqueName } from '../support/plane.ts';
 import { FINALIZER, find, OUR_CRD, P, workloadDraft } from './support.ts';
+
+const READ = ['get', 'list', 'watch'];
+/** What Podseidon's chart lets its generator do. */
+const PODSEIDON_RULES = [
+  { apiGroups: ['apps'], resources: ['deployments'], verbs: [...READ, 'update'] },
+  { apiGroups: [P], resources: ['podprotectors'], verbs: [...READ, 'create', 'update', 'delete'] },
+  { apiGroups: [P], resources: ['podprotectors/status'], verbs: ['update'] },
+  { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: [...READ, 'create', 'update', 'delete'] },
+  { apiGroups: [''], resources: ['events'], verbs: ['get', 'watch', 'create', 'update', 'patch'] },
+];
 
 let plane: ControlPlaneHandle;
 let kube: Kube;
@@ -191,6 +209,43 @@ describe.concurrent('the generator', () => {
     await kube.delete(PodProtector, ppr);
     await expect.poll(warnings).toContain('ProtectionConflict Deployment');
     expect(await minimum()).toBe(6);
+  });
+
+  it('warns that no drain can finish with maxUnavailable 0', async (context) => {
+    const { expect, namespace, start, deploy, minimum, warnings } = await scene(context);
+    start();
+    await deploy({ strategy: { rollingUpdate: { maxUnavailable: 0, maxSurge: 1 } } });
+    await expect.poll(warnings).toEqual(['ProtectionConflict Deployment']);
+    const { items } = await kube.list(EventsV1Event, { namespace, fieldSelector: 'reason=ProtectionConflict' });
+    expect([items[0]?.note, await minimum()]).toEqual([expect.stringContaining('no drain can finish'), 8]);
+  });
+
+  it("protects Deployments under Podseidon's rights, which allow no patch, with one warning", async (context) => {
+    const { expect, namespace, web, ppr, protect, protector, minimum } = await scene(context);
+    const { logger, complaints } = recordingLogger();
+    const core = await (await plane.addUser(uniqueName(), { rules: PODSEIDON_RULES })).connect({ logger });
+    const { generator } = await protect({ core, leaderElection: { namespace, name: 'generator' } });
+    expect([generator.ready, generator.leading]).toEqual([true, true]);
+    await kube.patch(Deployment, web, { spec: { replicas: 4 } });
+    await expect.poll(minimum).toBe(3);
+
+    const summary = { totalReplicas: 0, aggregatedAvailableReplicas: 0, estimatedAvailableReplicas: 0 };
+    const cells = [{ cellID: 'a' }, { cellID: 'b' }];
+    await kube.patch(PodProtector, ppr, { status: { cells, summary } }, { subresource: 'status' });
+    await kube.patch(PodProtector, ppr, { metadata: { annotations: { [`${P}/remove-cell-once`]: 'a', k: 'v' } } });
+    await expect.poll(async () => (await protector())?.metadata.annotations).toEqual({ k: 'v' });
+    expect((await protector())?.status?.cells).toMatchObject([{ cellID: 'b' }]);
+
+    await kube.delete(Deployment, web);
+    await expect.poll(() => find(kube, Deployment, web)).toBeUndefined();
+    expect(await protector()).toBeUndefined();
+    expect(complaints().map(({ message }) => message)).toEqual([expect.stringContaining('only Deployments')]);
+  });
+
+  it("refuses to start under Podseidon's rights if StatefulSets were asked for", async ({ expect }) => {
+    const core = await (await plane.addUser(uniqueName(), { rules: PODSEIDON_RULES })).connect();
+    const generator = new ProtectorGenerator({ core, namespaces: [uniqueName()], kinds: [deployments, statefulSets] });
+    await expect(generator.run()).rejects.toThrow(/statefulsets/);
   });
 
   it("drops the named cells once, and keeps the others' counts and reservations", async (context) => {

@@ -17,6 +17,10 @@ export function deletionReview(namespace: string, name: string, metadata: object
   };
 }
 
+export function evictionReview(namespace: string, name: string) {
+  return deletionReview(namespace, name, {}, { operation: 'CREATE', subResource: 'eviction', oldObject: null });
+}
+
 /** Opens a request and leaves its body to the caller. */
 export function open(site: Site, port: number, options: RequestOptions = {}) {
   const target = { host: '127.0.0.1', port, path: '/default', method: 'POST', ca: site.plane.ca, agent: false };

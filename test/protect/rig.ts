@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ApiError, type Clock, type Kube, Namespace, Pod, ValidatingWebhookConfiguration } from 'kinform';
+import { ApiError, type Clock, Event, type Kube, Namespace, Pod, ValidatingWebhookConfiguration } from 'kinform';
 import {
   Aggregator,
   type AggregatorOptions,
@@ -9,7 +9,7 @@ import {
   Webhook,
   type WebhookOptions,
 } from 'kinform/protect';
-import type { ControlPlaneHandle, Fault } from 'kinform/testing';
+import type { ControlPlaneHandle, Fault, Rule } from 'kinform/testing';
 import { expect, type TestContext, vi } from 'vitest';
 import { httpsOptions, registerWebhook } from '../../scripts/local-webhook.ts';
 import { Relay } from '../../scripts/relay.ts';
@@ -28,6 +28,29 @@ export const SILENT_WATCH: Fault = {
 export const eventually = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { timeout: 60_000, interval: 40 });
 
 export const skewed = (ms: number): Clock => ({ ...systemClock, now: () => Date.now() + ms });
+
+/** A clock that runs in real time, and that a test can move on. Timers do not notice. */
+export function jumpingClock(wallTime = Date.now()) {
+  const offset = wallTime - Date.now();
+  let jumped = 0;
+  return {
+    ...systemClock,
+    now: () => Date.now() + offset + jumped,
+    monotonic: () => systemClock.monotonic() + jumped,
+    jump(ms: number) {
+      jumped += ms;
+    },
+  };
+}
+
+/** A logger that keeps its lines. */
+export function recordingLogger() {
+  const lines: { level: string; message: string; [field: string]: unknown }[] = [];
+  const at = (level: string) => (fields: object, message: string) => void lines.push({ ...fields, level, message });
+  const logger = { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
+  const complaints = () => lines.filter(({ level }) => level === 'warn' || level === 'error');
+  return { logger, lines, complaints };
+}
 
 /** The HTTP status with which a request ends. */
 export const codeOf = (request: Promise<unknown>) =>
@@ -94,6 +117,15 @@ export class Site {
     return { proxy, kube: await proxy.connect(UNLIMITED) };
   }
 
+  /** A client that has only these rights, in the whole cluster. It logs to `log`. */
+  async limited(rules: Rule[]) {
+    const user = await this.plane.addUser(uniqueName('user'), { rules });
+    const log = recordingLogger();
+    const kube = await user.connect({ ...UNLIMITED, logger: log.logger });
+    this.#context.onTestFinished(() => kube.close());
+    return { user, kube, log };
+  }
+
   async relay(...targets: number[]) {
     const relay = await Relay.to(...targets);
     this.#context.onTestFinished(() => relay.stop());
@@ -131,6 +163,11 @@ export class Site {
     );
   }
 
+  /** Ends a pod as the pod garbage collector does, which leaves its Ready condition as it is. */
+  finish(name: string, phase: 'Failed' | 'Succeeded' = 'Failed') {
+    return this.kube.patch(Pod, this.ref(name), { status: { phase } }, { subresource: 'status' });
+  }
+
   /** The names of the pods that are not terminating. */
   async live() {
     const { items } = await this.kube.list(Pod, { namespace: this.namespace, metadataOnly: true });
@@ -157,6 +194,12 @@ export class Site {
 
   protector(name = 'web') {
     return this.kube.get(PodProtector, this.ref(name));
+  }
+
+  /** The Events about the namespace's protectors. */
+  async events() {
+    const fieldSelector = 'involvedObject.kind=PodProtector';
+    return (await this.kube.list(Event, { namespace: this.namespace, fieldSelector })).items;
   }
 
   async numbers(name = 'web') {

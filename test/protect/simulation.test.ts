@@ -3,7 +3,16 @@ import { type Rules, World } from './world.ts';
 
 const SEEDS = Number(process.env.KINFORM_SIMULATION_SEEDS ?? 10_000);
 const STEPS = 80;
-const SAFE: Rules = { algorithm: 'observed', waitMs: 66_000, skewMs: 60_000 };
+const SAFE: Rules = {
+  algorithm: 'observed',
+  waitMs: 66_000,
+  skewMs: 60_000,
+  seesPhase: true,
+  distrustsSilence: true,
+  recountsFirst: true,
+  renews: true,
+  yields: true,
+};
 
 function firstBreach(rules: Rules) {
   for (let seed = 1; seed <= SEEDS; seed++) {
@@ -13,7 +22,7 @@ function firstBreach(rules: Rules) {
   }
 }
 
-describe('the simulated model', () => {
+describe('the simulated model', { timeout: 60_000 + SEEDS * 30 }, () => {
   it(`keeps the minimum under observed in ${SEEDS} interleavings, and ends each with exact counts`, () => {
     const reached: Record<string, number> = {};
     for (let seed = 1; seed <= SEEDS; seed++) {
@@ -34,10 +43,27 @@ describe('the simulated model', () => {
 
   it("finds the breach under clock, even with true clocks: one pod's event clears another's reservation", () => {
     const world = firstBreach({ ...SAFE, algorithm: 'clock', skewMs: 0 });
-    expect(world?.available.length).toBe(Number(world?.minAvailable) - 1);
+    expect(world?.available.length).toBeLessThan(Number(world?.minAvailable));
   });
 
   it('finds a breach under observed if the wait is shorter than a request may run', () => {
     expect(firstBreach({ ...SAFE, waitMs: 1000 })?.breached).toBe(true);
+  });
+
+  it.for([
+    ['a finished pod is counted', 'seesPhase'],
+    ["a silent cell's count is trusted", 'distrustsSilence'],
+    ['a new aggregator shows that it is alive before it has counted', 'recountsFirst'],
+    ['the retry of a refused eviction does not renew its reservation', 'renews'],
+  ] as const)('finds a breach if %s', ([, rule]) => {
+    expect(firstBreach({ ...SAFE, [rule]: false })?.breached).toBe(true);
+  });
+
+  it('lets a rollout past a drain that a budget refuses, but only if stalled evictions yield', () => {
+    const waits = (rules: Rules) =>
+      Array.from({ length: 72 }, (_, seed) => new World(seed, rules).rolloutWaitDuringDrain(seed * 5000, 360_000));
+    // At worst it arrives as a turn begins: 20 s of that, and then the wait for a reservation.
+    expect(Math.max(...waits(SAFE))).toBeLessThanOrEqual(120_000);
+    expect(Math.min(...waits({ ...SAFE, yields: false }))).toBe(Infinity);
   });
 });

@@ -213,6 +213,27 @@ describe.concurrent('the webhook, when a cluster fails it', () => {
     await eventually(async () => expect(await site.remove('web-0')).toBe(200));
   });
 
+  it('allows an unmatched pod on its last view while cut off from the core, and stays ready', async (context) => {
+    const site = await Site.open(context);
+    const [{ proxy, kube }] = await Promise.all([
+      site.proxy(),
+      site.addReadyPods(1),
+      site.addReadyPods(2, { labels: { app: 'other' } }, 'other'),
+      site.protect(0),
+    ]);
+    site.aggregator();
+    await site.counted(1);
+    const webhook = await site.newWebhook({ core: kube, silentAfterMs: 60_000 });
+    await webhook.start();
+    await site.register([webhook.ports.https as number]);
+    proxy.inject({ respond: { status: 502 } });
+    proxy.reset();
+    await eventually(() => expect(webhook.caches.map(({ freshness }) => freshness.state)).toEqual(['stale', 'stale']));
+    expect([await site.remove('other-0'), await codeOf(site.kube.evict(site.ref('other-1')))]).toEqual([200, 200]);
+    await expect(site.kube.delete(Pod, site.ref('web-0'), { retry: false })).rejects.toThrow('protectors is stale');
+    expect(webhook.ready).toBe(true);
+  });
+
   it("does not take a proxy's 404 for the end of a protector or a pod", async (context) => {
     const site = await Site.open(context);
     const [{ proxy, kube }] = await Promise.all([site.proxy(), site.addReadyPods(1), site.protect(0)]);
