@@ -5,7 +5,7 @@ import { WarmPool } from './warm-pool.ts';
 
 const kube = await connect();
 const namespace = process.argv[2] ?? kube.namespace;
-const pool = new WarmPool(kube, { namespace, name: 'sandboxes', spare: 3, image: 'registry.k8s.io/pause:3.10' });
+const pool = new WarmPool(kube, { namespace, name: 'workers', spare: 3, image: 'registry.k8s.io/pause:3.10' });
 try {
   await pool.start();
   const jobs = Array.from({ length: 6 }, (_, number) => `job-${number}`);

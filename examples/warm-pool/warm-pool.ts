@@ -1,53 +1,20 @@
-import { Deployment, type Draft, type Kube, NotFoundError, Pod, Pool, type WaitOptions } from 'kinform';
-
-const LABEL = 'claimed-by';
-
-export interface WarmPoolOptions {
-  readonly namespace: string;
-  readonly name: string;
-  /** How many unclaimed pods to keep ready. */
-  readonly spare: number;
-  readonly image: string;
-}
-
-function isReady(pod: Pod): boolean {
-  return pod.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
-}
-
-/** Its selector excludes claimed pods. So a claim takes a pod out of the Deployment, which starts another. */
-function sparesOf({ namespace, name, spare, image }: WarmPoolOptions): Draft<Deployment> {
-  const labels = { pool: name };
-  return {
-    metadata: { namespace, name },
-    spec: {
-      replicas: spare,
-      selector: { matchLabels: labels, matchExpressions: [{ key: LABEL, operator: 'DoesNotExist' }] },
-      template: { metadata: { labels }, spec: { containers: [{ name: 'sandbox', image }] } },
-    },
-  };
-}
+import { type Kube, NotFoundError, Pod, type Pool, type WaitOptions } from 'kinform';
+import { keepSpares, poolOfSpares, type SpareOptions } from './spares.ts';
 
 /** Pods that are started ahead of need, used once, and thrown away. */
 export class WarmPool {
   readonly #kube: Kube;
-  readonly #options: WarmPoolOptions;
+  readonly #options: SpareOptions;
   readonly #pool: Pool<Pod>;
 
-  constructor(kube: Kube, options: WarmPoolOptions) {
-    const { namespace, name } = options;
+  constructor(kube: Kube, options: SpareOptions) {
     this.#kube = kube;
     this.#options = options;
-    this.#pool = new Pool(kube, Pod, {
-      namespace,
-      selector: { matchLabels: { pool: name } },
-      label: LABEL,
-      eligible: isReady,
-      ttlMs: 30_000,
-    });
+    this.#pool = poolOfSpares(kube, options, 30_000);
   }
 
   async start(): Promise<void> {
-    await this.#kube.apply(Deployment, sparesOf(this.#options));
+    await keepSpares(this.#kube, this.#options);
     await this.#pool.start();
   }
 

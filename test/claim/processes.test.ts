@@ -81,6 +81,22 @@ test('so they do when the API server is killed midway, and `kinform wait` outlas
   }
 });
 
+test('8 processes that race on 12 keys in two namespaces end with one object a key, though responses are lost', async () => {
+  const namespace = await Promise.all([freshNamespace(admin), freshNamespace(admin)]);
+  await Promise.all(namespace.map((name, at) => addPods(admin, name, 60, `pod${at}`)));
+  await tellAll(() => ({ namespace }));
+  const keys = Array.from({ length: 12 }, (_, at) => `key-${at}`);
+  let count = 0;
+  const fault = proxy.inject({ match: ({ watch }) => !watch && ++count % 7 === 0, dropResponse: true });
+  // Each starts on another key, so that their free lists differ and they pick different objects for one key.
+  const keysOf = (worker) => [...keys.slice(worker), ...keys.slice(0, worker)];
+  const results = await tellAll((at) => ({ owners: keysOf(at), keys: keysOf(at) })).finally(fault.remove);
+  const stored = Object.assign({}, ...(await Promise.all(namespace.map((name) => holders(admin, name)))));
+  expect(Object.values(stored).sort()).toEqual(keys.toSorted());
+  for (const wins of results) expect(Object.fromEntries(wins)).toEqual(stored);
+  expect(fault.hits).toBeGreaterThan(20);
+});
+
 test('each process then ends by itself', async () => {
   for (const worker of workers) worker.child.stdin.end();
   for (const worker of workers) expect(await worker.exited).toMatchObject({ code: 0, stderr: '' });

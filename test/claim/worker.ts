@@ -5,16 +5,20 @@ import { connect, Pod, Pool } from 'kinform';
 const kube = await connect();
 let pool: Pool<Pod>;
 for await (const line of createInterface({ input: process.stdin })) {
-  const { namespace, owners } = JSON.parse(line);
+  const { namespace, owners, keys } = JSON.parse(line);
   if (namespace) {
     pool = new Pool(kube, Pod, { namespace, selector: 'pool=warm', label: 'claimed-by' });
     await pool.start();
     console.log('"ready"');
   } else {
-    const claims = await Promise.all(owners.map((owner) => pool.tryClaim(owner, { timeoutMs: 120_000 })));
+    const claims = await Promise.all(
+      owners.map((owner, at) => pool.tryClaim(owner, { key: keys?.[at], timeoutMs: 120_000 })),
+    );
     await pool.stop();
     console.log(
-      JSON.stringify(claims.flatMap((claim, at) => (claim ? [[claim.object.metadata.name, owners[at]]] : []))),
+      JSON.stringify(
+        claims.flatMap((claim, at) => (claim ? [[claim.object.metadata.name, (keys ?? owners)[at]]] : [])),
+      ),
     );
   }
 }

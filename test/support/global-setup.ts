@@ -10,7 +10,7 @@ declare module 'vitest' {
   }
 }
 
-const CRDS = ['chart/crds/podprotectors.yaml', 'examples/operator/crd.yaml'];
+const CRDS = ['chart/crds/podprotectors.yaml', 'examples/operator/crd.yaml', 'examples/warm-pool/crd.yaml'];
 
 export default async function setup(project: TestProject) {
   const compiled = compile();
