@@ -11,6 +11,8 @@ import { freshNamespace, sharedPlane, uniqueName } from '../support/plane.ts';
 import { kinformCli } from '../support/process.ts';
 import { FREE_PORTS, find, livePods, logOf, OUR_CRD, page, portOf, workloadDraft } from './support.ts';
 
+const MONITOR = 'generator_monitor_workloads_';
+
 let plane: ControlPlaneHandle;
 let kube: Kube;
 
@@ -93,7 +95,11 @@ describe.concurrent('kinform protect', () => {
     }
     const manual = await readFile(new URL('../../docs/protection-flags.md', import.meta.url), 'utf8');
     const served = [...text.matchAll(/^# TYPE (?!process_|nodejs_)(\w+)/gm)].map(([, name]) => name);
-    expect(served.filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
+    const asDocumented = (name = '') =>
+      name.startsWith(MONITOR)
+        ? name.slice(MONITOR.length).replace(/_(created|scheduled|running|ready|available)_(?!replicas)/, '_STAGE_')
+        : name;
+    expect(served.filter((name) => !manual.includes(`\`${asDocumented(name)}\``))).toEqual([]);
 
     // A caller that never begins its TLS handshake must not hold up the exit.
     const silent = connect(await portOf(child, 'healthz-https'), '127.0.0.1').on('error', () => {});

@@ -64,7 +64,11 @@ function addStatus(protect: Command): void {
     )
     .argument('[names...]', 'only these protectors')
     .option('-l, --selector <selector>', 'only the protectors with these labels', selector.parse)
-    .option('--liveness-namespace <name>', 'where the aggregators keep their Leases (default: look in every namespace)')
+    .option(
+      '--liveness-namespace <name>',
+      'where the aggregators keep their Leases (default: look in every namespace)',
+      flags.namespace.parse,
+    )
     .option(
       '--silent-cell-timeout <duration>',
       "a cell is silent after this long (default: its Lease's duration)",

@@ -15,7 +15,7 @@ import {
 } from './values.ts';
 
 const port = integer(0, 65_535);
-const namespace = matching(
+export const namespace = matching(
   '<namespace>',
   /^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$/,
   'A namespace is up to 63 lowercase letters, digits and "-".',

@@ -55,7 +55,7 @@ export interface ProtectorReport {
   readonly total: number;
   readonly available: number;
   readonly reserved: number;
-  /** How many more pods may be deleted, going by the cells that are not silent. */
+  /** How many more pods may be deleted, going by the cells that are not silent and have counted for this spec. */
   readonly spare: number;
   readonly cells: readonly CellReport[];
   /** Oldest first. */
@@ -89,10 +89,8 @@ export function reportOn(protector: PodProtector, input: ReportInput): Protector
     )
     .filter(({ count }) => count > 0)
     .sort((a, b) => b.ageSeconds - a.ageSeconds);
-  const trusted = sum(
-    'available',
-    cells.filter(({ liveness }) => liveness !== 'silent'),
-  );
+  const outdated = outdatedCells(protector);
+  const trusted = cells.filter(({ cell, liveness }) => liveness !== 'silent' && !outdated.includes(cell));
   const report = {
     namespace,
     name,
@@ -100,7 +98,7 @@ export function reportOn(protector: PodProtector, input: ReportInput): Protector
     total: sum('total'),
     available: sum('available'),
     reserved: sum('reserved'),
-    spare: Math.max(0, trusted - sum('reserved') - minAvailable),
+    spare: Math.max(0, sum('available', trusted) - sum('reserved') - minAvailable),
     cells,
     reservations,
   };
@@ -110,6 +108,13 @@ export function reportOn(protector: PodProtector, input: ReportInput): Protector
     message,
   }));
   return { ...report, problems };
+}
+
+/** The cells whose counts were taken for an earlier spec. */
+function outdatedCells(protector: PodProtector): string[] {
+  return cellsOf(protector)
+    .filter(({ aggregation }) => basisOf(aggregation, protector.spec) === 'outdated')
+    .map(({ cellID }) => cellID);
 }
 
 function cellReport(
@@ -134,22 +139,21 @@ function* problemsOf(
   { cells, reservations, total, available, minAvailable }: Omit<ProtectorReport, 'problems'>,
 ): Generator<[Problem['reason'], string]> {
   const invalid = selectorError(protector.spec);
-  const counts = cellsOf(protector).filter(({ aggregation }) => aggregation);
-  const outdated = counts.filter(({ aggregation }) => basisOf(aggregation, protector.spec) === 'outdated');
-  if (invalid) yield ['invalid-selector', invalid.message];
-  else if (counts.length === 0) {
+  const outdated = outdatedCells(protector);
+  if (invalid) {
+    yield ['invalid-selector', invalid.message];
+  } else if (!cellsOf(protector).some(({ aggregation }) => aggregation)) {
     yield ['not-counted', 'no aggregator has counted its pods, so every deletion is denied'];
   } else if (outdated.length > 0) {
-    yield [
-      'not-counted',
-      `its spec has changed, and these cells have not counted since: ${outdated.map(({ cellID }) => cellID).join(', ')}`,
-    ];
-  } else if (minAvailable === 0) yield ['zero-minimum', 'minAvailable is 0, so every pod may be deleted'];
-  else if (total === 0) yield ['no-pods', 'its selector matches no active pod in any cell'];
-  else if (available < minAvailable) {
+    yield ['not-counted', `its spec has changed, and these cells have not counted since: ${outdated.join(', ')}`];
+  } else if (minAvailable === 0) {
+    yield ['zero-minimum', 'minAvailable is 0, so every pod may be deleted'];
+  } else if (total === 0) {
+    yield ['no-pods', 'its selector matches no active pod in any cell'];
+  } else if (available < minAvailable) {
     yield [
       'below-minimum',
-      `${available} pods are available, under its minimum of ${minAvailable}, so none may be deleted`,
+      `it has ${available} of the ${minAvailable} available pods it needs, so none may be deleted`,
     ];
   }
   for (const { cell, liveness, lastSeenSeconds } of cells) {

@@ -60,7 +60,9 @@ export class Monitor {
     const { candidate, maxProtectors } = this.#options;
     if (!candidate.leading || this.#protectors.freshness.state !== 'synced') return undefined;
     const { clock } = this.#kube;
-    const input = { liveness: this.#leases.liveness, now: clock.now(), monotonic: clock.monotonic() };
+    // While the monitor cannot see renewals, it must not report live cells as silent.
+    const liveness = this.#leases.informer.freshness.state === 'synced' ? this.#leases.liveness : undefined;
+    const input = { liveness, now: clock.now(), monotonic: clock.monotonic() };
     const protectors = this.#protectors.list();
     const reports = protectors.map((protector) => reportOn(protector, input));
     return { protectors, reports, shown: reports.toSorted(troubledFirst).slice(0, maxProtectors) };

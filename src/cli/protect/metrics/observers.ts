@@ -71,8 +71,8 @@ export function observeWebhook(metrics: Metrics, maxProtectors: number): Webhook
   const boundedProtector = capped(maxProtectors);
   return {
     onDenial: ({ protector, reason, enforced, dryRun }) => {
-      if (!dryRun)
-        denials.inc({ protector: protector ? boundedProtector(protector) : '', reason, enforced: String(enforced) });
+      if (dryRun) return;
+      denials.inc({ protector: protector ? boundedProtector(protector) : '', reason, enforced: String(enforced) });
     },
     onReview: ({ cell, status, cause, durationMs }) =>
       reviews.observe({ cell: bounded(cell), status, cause }, durationMs / 1000),

@@ -36,10 +36,13 @@ export async function status(names: readonly string[], flags: StatusFlags): Prom
     });
     for (const line of flags.output === 'json' ? [JSON.stringify(found)] : linesOf(found)) print(line);
     for (const line of found.unchecked) note(`warning: ${line}`);
-    if (found.protectors.length === 0)
-      note(`there are no PodProtectors${namespaces ? ` in ${namespaces.join(', ')}` : ''}`);
-    if (!found.ok)
+    if (found.protectors.length === 0) {
+      const where = `${selector ? ` with the labels ${selector}` : ''}${namespaces ? ` in ${namespaces.join(', ')}` : ''}`;
+      note(`there are no PodProtectors${where}`);
+    }
+    if (!found.ok) {
       throw new ExitError('some pods are unprotected, or a cell is not known to be alive', ExitCode.failed);
+    }
   } finally {
     scope.dispose();
     await kube.close();

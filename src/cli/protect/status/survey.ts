@@ -49,7 +49,7 @@ export async function survey(kube: Kube, options: SurveyOptions): Promise<Survey
   const list = async <T extends KubeObject>(
     resource: Resource<T>,
     within: readonly string[] | undefined,
-    query: ListOptions,
+    query: ListOptions & { readonly metadataOnly?: true },
   ): Promise<T[]> => {
     const lists = (within ?? [undefined]).map((namespace) => kube.list(resource, { ...query, namespace, signal }));
     return (await Promise.all(lists)).flatMap(({ items }) => items);
@@ -64,11 +64,11 @@ export async function survey(kube: Kube, options: SurveyOptions): Promise<Survey
   // Workloads come first, so that one which has just been selected has had a moment to get its protector.
   const workloads: (Workload & { readonly protector: string })[] = [];
   for (const resource of names.length === 0 && !selector ? [Deployment, StatefulSet] : []) {
-    const listing = list<KubeObject>(resource, namespaces, { labelSelector: protectionSelector });
+    const listing = list<KubeObject>(resource, namespaces, { labelSelector: protectionSelector, metadataOnly: true });
     for (const object of (await ifAllowed(listing, `${resource.kind}s were not checked for protectors`)) ?? []) {
       const { namespace = '', name, deletionTimestamp } = object.metadata;
-      if (!deletionTimestamp)
-        workloads.push({ kind: resource.kind, namespace, name, protector: protectorKey({ resource }, object) });
+      if (deletionTimestamp) continue;
+      workloads.push({ kind: resource.kind, namespace, name, protector: protectorKey({ resource }, object) });
     }
   }
   const all = await list(PodProtector, namespaces, { labelSelector: selector });
