@@ -6,6 +6,9 @@ core: true
 worker: true
 # Names this worker's entry in each protector's status. Two workers must never share one.
 cellId: default
+# The core cluster's namespace in which aggregators show that they are alive. It must exist, and be the same in every
+# release. Default: the release's, so set it in a worker whose namespace differs from the core release's.
+livenessNamespace: ""
 
 image:
   # Build the Dockerfile, push the image, and name it here.
@@ -77,6 +80,8 @@ webhook:
   coreKubeconfigSecret: ""
   # Allow every deletion, and report those that would be denied. It implies failurePolicy Ignore.
   dryRun: false
+  # Count a cell as empty once its aggregator has been silent this long. 0s trusts a cell's last count for ever.
+  silentCellTimeout: 1m
   # False removes the ValidatingWebhookConfiguration, so nothing is reviewed.
   register: true
   # What happens to a deletion while no replica answers.
@@ -104,3 +109,14 @@ webhook:
     clientCa: ""
   extraArgs: []
   pod: {}
+
+# Objects for the Prometheus Operator, whose CRDs must be installed. `labels` are those that your Prometheus selects.
+monitoring:
+  # Scrapes all of the release's pods.
+  podMonitor:
+    enable: false
+    labels: {}
+  # Holds the alerts of rules/core.yaml, rules/worker.yaml or both, as `core` and `worker` say.
+  prometheusRule:
+    enable: false
+    labels: {}

@@ -70,6 +70,7 @@ spec:
             - --log-level={{ $all.logLevel }}
             - "--healthz-bind-addr=::"
             - "--prometheus-http-bind-addr=::"
+            - --liveness-namespace={{ include "kinform.livenessNamespace" .root }}
             {{- if not $all.core }}
             - --core-kube-config=/etc/kinform/core/kubeconfig
             {{- end }}

@@ -8,6 +8,11 @@
 {{- end -}}
 {{- end -}}
 
+{{/* The core cluster's namespace for the aggregators' liveness Leases. */}}
+{{- define "kinform.livenessNamespace" -}}
+{{ .Values.livenessNamespace | default .Release.Namespace }}
+{{- end -}}
+
 {{/* The templates below take a dict of `root` and `component`. */}}
 {{- define "kinform.componentName" -}}
 {{ include "kinform.name" .root }}-{{ .component }}

@@ -44,7 +44,9 @@
 {{- fail "set cellId to a name of this worker's own: workers that share one overwrite each other's counts" }}
 {{- end }}
 {{- $it := dict "root" . "component" "aggregator" }}
-{{ merge (dict "clusterRules" (include "kinform.aggregator.clusterRules" $it) "rules" (include "kinform.aggregator.rules" $it)) $it | include "kinform.rbac" }}
+{{- /* Server-side apply needs both verbs. The core does not know its cells' names, and RBAC matches no prefix. */}}
+{{- $liveness := dict "livenessVerbs" (list "create" "patch") }}
+{{ merge (dict "clusterRules" (include "kinform.aggregator.clusterRules" $it) "rules" (include "kinform.aggregator.rules" $it)) $liveness $it | include "kinform.rbac" }}
 {{- if .Values.worker }}
 ---
 {{ merge (dict "args" (include "kinform.aggregator.args" $it)) $it | include "kinform.deployment" }}

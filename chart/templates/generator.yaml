@@ -9,6 +9,8 @@
 - apiGroups: [podseidon.kubewharf.io]
   resources: [podprotectors/status]
   verbs: [update]
+{{- include "kinform.eventRules" . }}
+# Version 0.1.0 records its Events in this group, and its pods run on during an upgrade.
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
@@ -26,7 +28,7 @@
 {{- if not (or .Values.core .Values.worker) }}{{ fail "set core, worker or both to true" }}{{ end }}
 {{- if .Values.core }}
 {{- $it := dict "root" . "component" "generator" }}
-{{ merge (dict "clusterRules" (include "kinform.generator.clusterRules" $it) "rules" (include "kinform.leaseRules" $it)) $it | include "kinform.rbac" }}
+{{ merge (dict "clusterRules" (include "kinform.generator.clusterRules" $it) "rules" (include "kinform.leaseRules" $it) "livenessVerbs" (list "list" "watch")) $it | include "kinform.rbac" }}
 ---
 {{ merge (dict "args" (include "kinform.generator.args" $it)) $it | include "kinform.deployment" }}
 {{- end }}

@@ -5,12 +5,20 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [get]
+# An eviction that a budget will refuse reserves no quota.
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list]
 {{- end }}
 {{- end }}
+
+{{- /* `helm upgrade --reuse-values` does not read values.yaml, so the default stands here too. */}}
+{{- define "kinform.silentCellTimeout" }}{{ .Values.webhook.silentCellTimeout | default "1m" }}{{ end }}
 
 {{- define "kinform.webhook.args" }}
 {{- include "kinform.historyArgs" . }}
 - --webhook-dry-run={{ .root.Values.webhook.dryRun }}
+- --webhook-silent-cell-timeout={{ include "kinform.silentCellTimeout" .root }}
 {{- /* No aggregator would release another cell's reservations, and its evictions would be looked up in this cluster. */}}
 - --webhook-cells={{ .root.Values.cellId }}
 - --webhook-worker-client-provider=single
@@ -26,7 +34,7 @@
 
 {{- $it := dict "root" . "component" "webhook" }}
 {{- $name := include "kinform.componentName" $it }}
-{{ merge (dict "clusterRules" (include "kinform.webhook.clusterRules" $it)) $it | include "kinform.rbac" }}
+{{ merge (dict "clusterRules" (include "kinform.webhook.clusterRules" $it) "livenessVerbs" (list "list" "watch")) $it | include "kinform.rbac" }}
 {{- if .Values.worker }}
 {{- /* Naming the keys keeps the CA's own key out of the pod. */}}
 {{- $keys := list (dict "key" "tls.crt" "path" "tls.crt") (dict "key" "tls.key" "path" "tls.key") }}
