@@ -40,6 +40,7 @@ export async function withReplay<T>(lab: Lab, scene: Scene, work: (replay: Repla
     if (query.has('sendInitialEvents')) return void response.writeHead(422).end();
     response.writeHead(200, { 'content-type': encoding === 'json' ? 'application/json' : PROTOBUF });
     if (pathname.includes('podprotectors')) return protectors(request, query.has('watch'), response);
+    if (pathname.includes('/leases/')) return void request.pipe(response);
     if (query.has('watch')) {
       response.write('');
       watch = { response, encoding };

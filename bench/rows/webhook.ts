@@ -90,6 +90,21 @@ async function deletions(
   return { ms, writes };
 }
 
+/** Asks for the deletions at once, of a workload that can spare no pod. Resolves with the time to the last refusal. */
+async function denials(kube: Kube, workload: number, subject: Subject<ProtectCommands>): Promise<number> {
+  const namespace = namespaceOf(workload);
+  await kube.patch(PodProtector, { namespace, name: 'protector' }, { spec: { minAvailable: REPLICAS } });
+  const pods = (await kube.list(Pod, { namespace })).items.slice(0, BURST);
+  const before = await subject.call('loggedDenials');
+  const began = performance.now();
+  const outcomes = await Promise.allSettled(pods.map((pod) => kube.delete(Pod, pod, { retry: false })));
+  const ms = performance.now() - began;
+  const denied = outcomes.filter(({ status }) => status === 'rejected').length;
+  const logged = (await subject.call('loggedDenials')) - before;
+  if (denied !== BURST || logged !== BURST) throw new Error(`${denied} deletions were denied, and ${logged} logged`);
+  return ms;
+}
+
 async function register(lab: Lab, kube: Kube, port: number | undefined): Promise<void> {
   await kube.create(ValidatingWebhookConfiguration, {
     metadata: { name: 'bench' },
@@ -134,6 +149,7 @@ export async function webhook(lab: Lab): Promise<Figure[]> {
       ours: () => deletions(kube, workload++, subject),
       budget: () => evictions(kube, workload++, 1),
     });
+    const deniedMs = await denials(kube, workload, subject);
     const patience = AbortSignal.timeout(PATIENCE_MS);
     const atOnce = await evictions(kube, workload + 1, BURST, patience).catch((error) => {
       if (!patience.aborted) throw error;
@@ -155,6 +171,12 @@ export async function webhook(lab: Lab): Promise<Figure[]> {
       },
       versus(`evictions at once${patience.aborted ? ', stopped unfinished' : ''}`, atOnce),
       versus('evictions one by one', budget),
+      {
+        name: 'Webhook: time for 500 logged denials',
+        unit: 'ms',
+        ours: deniedMs,
+        peer: { name: '500 allowed deletions', value: ours.ms },
+      },
     ];
   });
 }
