@@ -22,6 +22,13 @@ const PODSEIDON_RULES = [
   { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: [...READ, 'create', 'update', 'delete'] },
   { apiGroups: [''], resources: ['events'], verbs: ['get', 'watch', 'create', 'update', 'patch'] },
 ];
+/** What the first released chart lets its generator do, apart from its election. */
+const RELEASED_RULES = [
+  { apiGroups: ['apps'], resources: ['deployments', 'statefulsets'], verbs: [...READ, 'patch'] },
+  { apiGroups: [P], resources: ['podprotectors'], verbs: [...READ, 'create', 'patch', 'delete'] },
+  { apiGroups: [P], resources: ['podprotectors/status'], verbs: ['update'] },
+  { apiGroups: ['events.k8s.io'], resources: ['events'], verbs: ['create'] },
+];
 
 let plane: ControlPlaneHandle;
 let kube: Kube;
@@ -240,6 +247,19 @@ describe.concurrent('the generator', () => {
     await expect.poll(() => find(kube, Deployment, web)).toBeUndefined();
     expect(await protector()).toBeUndefined();
     expect(complaints().map(({ message }) => message)).toEqual([expect.stringContaining('only Deployments')]);
+  });
+
+  it('protects, warns and releases under the first released Role, which allows no update', async (context) => {
+    const { expect, web, protect, protector, minimum, warnings } = await scene(context);
+    const { logger, complaints } = recordingLogger();
+    await protect({ core: await (await plane.addUser(uniqueName(), { rules: RELEASED_RULES })).connect({ logger }) });
+    await kube.patch(Deployment, web, { spec: { strategy: { rollingUpdate: { maxUnavailable: 0 } } } });
+    await expect.poll(warnings).toEqual(['ProtectionConflict Deployment']);
+    expect(await minimum()).toBe(8);
+    await kube.delete(Deployment, web);
+    await expect.poll(() => find(kube, Deployment, web)).toBeUndefined();
+    expect(await protector()).toBeUndefined();
+    expect(complaints()).toMatchObject([{ reason: 'ProtectionConflict' }]);
   });
 
   it("refuses to start under Podseidon's rights if StatefulSets were asked for", async ({ expect }) => {

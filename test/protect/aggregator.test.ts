@@ -272,6 +272,8 @@ describe.concurrent('the aggregator', () => {
     [{ syncTime: 'wall' }, 'syncTime is observed, clock, status'],
     [{ requestDeadlineMs: 0 }, 'requestDeadlineMs must be'],
     [{ rateJitter: { low: 1, high: 0.5 } }, 'rateJitter.high must be'],
+    [{ liveness: { periodMs: 0 } }, 'liveness.periodMs must be'],
+    [{ liveness: { period: 1000 } }, 'period'],
     [{ podSelector: 'zone=a', updateTrigger: {} }, 'would not be seen'],
   ] as const)('refuses %j', async ([options, message]) => {
     const core = await (await sharedPlane()).connect();

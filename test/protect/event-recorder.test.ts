@@ -41,7 +41,7 @@ describe.concurrent('an EventRecorder outside a controller', () => {
   });
 });
 
-it('a client from withLogger logs to its own logger, and closes with the first', async (context) => {
+it('a client from withLogger logs to its own logger, and closes the first with it', async (context) => {
   const { kube, log } = await (await Site.open(context)).limited([]);
   const own = recordingLogger();
   const other = kube.withLogger(own.logger);
@@ -50,6 +50,6 @@ it('a client from withLogger logs to its own logger, and closes with the first',
   await expect(factory.start()).rejects.toThrow('configmaps');
   await factory.stop();
   expect([own.complaints().length > 0, log.complaints()]).toEqual([true, []]);
-  await kube.close();
-  expect(other.closed.aborted).toBe(true);
+  await other.close();
+  expect(kube.closed.aborted).toBe(true);
 });

@@ -92,7 +92,8 @@ describe.concurrent('a finished pod', () => {
     await Promise.all(['node-2', 'node-3'].map((name) => kube.patch(Node, name, { spec: { unschedulable: true } })));
     await Promise.all([
       kube.create(StatefulSet, workloadDraft(namespace, 'web', {}, { replicas: 3 })),
-      site.protect(2),
+      // With a pod to spare, counting finished pods would block the set only if web-0 were not the first to be deleted.
+      site.protect(3),
     ]);
     site.aggregator();
     await site.counted(3);

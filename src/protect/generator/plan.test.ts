@@ -130,6 +130,10 @@ it.each([
   [workload({ labels: {} }), handMade(), undefined],
   [workload({}, { strategy: { type: 'Recreate' } }), protector(), 'ProtectionConflict'],
   [workload({}, { strategy: { type: 'Recreate' }, replicas: 1 }), protector(), undefined],
+  [workload({}, { strategy: { rollingUpdate: { maxUnavailable: 0 } } }), protector(), 'ProtectionConflict'],
+  [workload({}, { strategy: { rollingUpdate: { maxUnavailable: '0%' } } }), protector(), 'ProtectionConflict'],
+  [workload({}, { strategy: { rollingUpdate: { maxUnavailable: '1%' } } }), protector(), undefined],
+  [workload({}, { strategy: { rollingUpdate: { maxUnavailable: 0 } }, replicas: 0 }), protector(), undefined],
 ])('warns, case %#', (workload, protector, reason) => {
   expect(warningOf({ workload, protector }, policy)?.reason).toBe(reason);
 });
