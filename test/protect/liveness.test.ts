@@ -87,6 +87,34 @@ describe.concurrent("an aggregator's liveness Lease", () => {
     expect(stored.map(({ body }) => JSON.parse(body).status.summary.aggregatedAvailableReplicas)).toEqual([4]);
   });
 
+  it('is not renewed while the watch of protectors is stale, even as the pod watch recovers', async (context) => {
+    const site = await Site.open(context);
+    const [core, worker] = await Promise.all([site.proxy(), site.proxy(), site.protect(1)]);
+    const aggregator = aggregate(site, { core: core.kube, worker: worker.kube });
+    await eventually(() => expect(core.proxy.requests.some(isRenewal)).toBe(true));
+    const podOutage = worker.proxy.inject({ respond: { status: 503 } });
+    worker.proxy.reset();
+    await eventually(() => expect(stateOf(aggregator)).toEqual(['synced', 'stale']));
+    await severalPeriods(site);
+
+    // The relist that follows a long outage is still being tried when the other watch fails.
+    const hasResumed = () => worker.proxy.requests.some(({ watch, status }) => watch && status === 200);
+    worker.proxy.requests.length = 0;
+    const relistOutage = worker.proxy.inject({ match: hasResumed, respond: { status: 502 } });
+    podOutage.remove();
+    await eventually(() => expect(worker.proxy.requests.some(({ status }) => status === 502)).toBe(true));
+    const protectorOutage = core.proxy.inject({ match: ({ watch }) => watch, respond: { status: 503 } });
+    core.proxy.reset();
+    await eventually(() => expect(stateOf(aggregator)[0]).toBe('stale'));
+    core.proxy.requests.length = 0;
+    relistOutage.remove();
+    await eventually(() => expect(stateOf(aggregator)).toEqual(['stale', 'synced']));
+    await severalPeriods(site);
+    expect(core.proxy.requests.filter(isRenewal)).toEqual([]);
+    protectorOutage.remove();
+    await eventually(() => expect(core.proxy.requests.some(isRenewal)).toBe(true));
+  });
+
   it('is renewed though one protector can never be written', async (context) => {
     const site = await Site.open(context);
     const [{ proxy, kube }] = await Promise.all([site.proxy(), site.protect(1), site.protect(1, {}, 'broken')]);
