@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from 'commander';
-import { KinformError, toError } from '../../core/errors.ts';
+import { KinformError, LimitError, toError } from '../../core/errors.ts';
 import { evaluate, kindOf } from './jsonpath.ts';
 import { type Path, parsePath } from './jsonpath-parser.ts';
 
@@ -37,7 +37,9 @@ export function hasField(object: object, { path, value: wanted }: WantedField): 
   // This is how Go, and so kubectl, spells null.
   if (value === null) return wanted === '<nil>';
   if (typeof value === 'object') throw new KinformError(`the path leads to ${kindOf(value)}; name one value in it`);
-  // Go and JavaScript spell fractions and very large integers differently.
-  if (typeof value === 'number' && !Number.isSafeInteger(value)) return Number(wanted) === value;
-  return String(value).trim() === wanted;
+  if (typeof value !== 'number' || Number.isSafeInteger(value)) return String(value).trim() === wanted;
+  // Go and JavaScript spell fractions differently, so they are compared as numbers.
+  if (Number(wanted) !== value) return false;
+  if (Number.isInteger(value)) throw new LimitError('the path leads to a number of 2^53 or more, which is not exact');
+  return true;
 }

@@ -49,7 +49,7 @@ class Parser {
     const steps: Step[] = [];
     for (;;) {
       if (this.#take(/\.(?=\.)/y)) steps.push({ type: 'descendants' });
-      if (this.#take(/\./y)) steps.push(stepOf(this.#need(this.#inFilter ? KEY_IN_FILTER : KEY, 'a key')));
+      if (this.#take(/\.(?! )/y)) steps.push(stepOf(this.#need(this.#inFilter ? KEY_IN_FILTER : KEY, 'a key')));
       else if (this.#take(/\[\?\(/y)) steps.push(this.#filter());
       else if (this.#take(/\[/y)) steps.push(this.#subscripts());
       else return steps;

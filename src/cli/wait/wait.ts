@@ -18,18 +18,26 @@ interface WaitFlags extends ConnectionFlags, ScopeFlags, SelectionFlags {
 /** How long the single look of `--timeout 0` may take. */
 const LOOK_MS = 30_000;
 
+const NO_ANSWER = 'without an answer from the API server, the present state is not known';
+
 export async function wait(words: readonly string[], flags: WaitFlags): Promise<void> {
   const targets = parseTargets(words, flags);
   const [first] = targets as [Target];
   const single = targets.length === 1 && first.name !== undefined;
   const doing = `waiting for ${describeTargets(targets, flags)} to ${describeGoal(flags.for)}`;
   const timeoutMs = flags.timeout === 0 ? LOOK_MS : flags.timeout;
-  await inSession(flags, { type: first.type, timeoutMs, doing }, async (session) => {
+  let progress: Progress | undefined;
+  // A server that hangs causes no error before a short timeout, so the first answer is tracked apart from outages.
+  let answered = false;
+  let outage = false;
+
+  const work = async (session: Session): Promise<void> => {
     const resources = await resolveTypes(session, targets);
     const namespaces = namespacesOf(flags, session.kube);
     const namespaced = [...resources.values()].some((resource) => resource.namespaced);
     const where = inNamespace(namespaced && namespaces?.length === 1 ? namespaces[0] : undefined);
     const announce = (detail: string): void => {
+      answered = true;
       if (flags.timeout === 0) throw new TimeoutError(`still ${doing}`);
       note(`${doing}${where}${detail}`);
     };
@@ -48,16 +56,27 @@ export async function wait(words: readonly string[], flags: WaitFlags): Promise<
       return note(none);
     }
 
-    const progress = new Progress(flags.for, objects, { showNamespaces: namespaces?.length !== 1 });
-    try {
-      await awaitAll(session, progress, flags, (absent) =>
-        announce(single ? (absent ? '; it does not exist yet' : '') : `; ${progress.describe()}`),
-      );
-    } catch (error) {
-      if (single || !(error instanceof TimeoutError)) throw error;
-      throw new TimeoutError(`${error.message}; ${progress.describe()}`, { cause: error });
-    }
-  });
+    const open = new Progress(flags.for, objects, { showNamespaces: namespaces?.length !== 1 });
+    progress = open;
+    await awaitAll(session, open, flags, (absent) =>
+      announce(single ? (absent ? '; it does not exist yet' : '') : `; ${open.describe()}`),
+    );
+  };
+
+  try {
+    await inSession(flags, { type: first.type, timeoutMs, doing }, (session) => {
+      const trouble = (reason: string | undefined): void => {
+        // The watches that stop after the deadline report no trouble, though the outage goes on.
+        if (!session.signal.aborted) outage = reason !== undefined;
+        session.trouble(reason);
+      };
+      return work({ ...session, trouble });
+    });
+  } catch (error) {
+    if (!(error instanceof TimeoutError)) throw error;
+    const details = [error.message, !single && progress?.describe(), (outage || !answered) && NO_ANSWER];
+    throw new TimeoutError(details.filter(Boolean).join('; '), { cause: error });
+  }
 }
 
 /** Calls `announce` before it waits, if it has to, and says whether any object is absent. */
