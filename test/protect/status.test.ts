@@ -2,16 +2,12 @@ import { Deployment, Event, Lease, Pod, StatefulSet } from 'kinform';
 import { type CellStatus, PodProtector } from 'kinform/protect';
 import { type ControlPlane, startControlPlane } from 'kinform/testing';
 import { afterAll, beforeAll, describe, it } from 'vitest';
-import { formatMicros } from '../../src/protect/model/micro-time.ts';
-import { statusOf } from '../../src/protect/model/status.ts';
 import { OUR_CRD, workloadDraft } from '../generator/support.ts';
 import { uniqueName } from '../support/plane.ts';
 import { kinformCli } from '../support/process.ts';
+import { ago, INVALID, writeCells } from './metrics-rig.ts';
 import { ask, deletionReview } from './reviews.ts';
 import { eventually, P, Site } from './rig.ts';
-
-const INVALID = { matchExpressions: [{ key: 'app', operator: 'in', values: ['web'] }] } as never;
-const ago = (seconds: number) => formatMicros((Date.now() - seconds * 1000) * 1000);
 
 // It has a cluster of its own, because the command looks in every namespace by default.
 let plane: ControlPlane;
@@ -38,14 +34,6 @@ async function aggregate(site: Site, cellId = 'east', podSelector = '') {
     return items.find(({ metadata }) => metadata.name.includes(cellId)) ?? Promise.reject(new Error('no Lease'));
   });
   return { aggregator, lease };
-}
-
-async function writeCells(site: Site, cells: CellStatus[], name = 'web') {
-  await site.kube.update(
-    PodProtector,
-    { ...(await site.protector(name)), status: statusOf(cells) },
-    { subresource: 'status' },
-  );
 }
 
 describe('kinform protect status, on a new cluster', () => {
