@@ -10,7 +10,7 @@
   resources: [podprotectors/status]
   verbs: [update]
 {{- include "kinform.eventRules" . }}
-# Version 0.1.0 records its Events in this group, and its pods run on during an upgrade.
+# The pods of an earlier release record their Events in this group, and run on during an upgrade.
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]

@@ -1,10 +1,12 @@
 import {
   connect,
   Deployment,
+  Event,
   type Kube,
   Lease,
   Namespace,
   Pod,
+  PodDisruptionBudget,
   type Resource,
   Secret,
   ValidatingWebhookConfiguration,
@@ -12,9 +14,9 @@ import {
 import { PodProtector } from 'kinform/protect';
 import { type ControlPlane, startControlPlane } from 'kinform/testing';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { find, livePods, logOf, P, workloadDraft } from '../generator/support.ts';
+import { find, livePods, logOf, P, page, workloadDraft } from '../generator/support.ts';
 import { podDraft } from '../support/plane.ts';
-import type { Spawned } from '../support/process.ts';
+import { kinformCli, type Spawned } from '../support/process.ts';
 import { HELM, helm, kubeconfigOf, NAMESPACE, runPod, startService } from './release.ts';
 
 const COMPONENTS = ['aggregator', 'webhook', 'generator'] as const;
@@ -44,6 +46,18 @@ describe.skipIf(!HELM)('the chart', () => {
       (error) => error.message,
     );
   const webPod = async () => (await livePods(kube, 'shop', 'web'))[0] as Pod;
+  /** The command, the monitor and the webhook all see the cell's Lease, and a denial's Event has reached the core. */
+  const expectAlive = async (core: ControlPlane, cell: string) => {
+    for (const [name, component] of Object.entries({ generator: 'monitor', webhook: 'webhook' })) {
+      await expect
+        .poll(async () => (await page(running[name] as Spawned, '/metrics')).text)
+        .toContain(`kinform_protect_cell_alive{component="${component}",cell="${cell}"} 1`);
+    }
+    await expect.poll(() => kinformCli(['protect', 'status'], core).exited).toMatchObject({ code: 0 });
+    const admin = await core.connect();
+    const denials = () => admin.list(Event, { namespace: 'shop', fieldSelector: 'reason=DeletionDenied' });
+    await expect.poll(async () => (await denials()).items).not.toEqual([]);
+  };
 
   beforeAll(async () => {
     [plane, corePlane, service] = await Promise.all([
@@ -93,6 +107,7 @@ describe.skipIf(!HELM)('the chart', () => {
     await expect.poll(summary).toMatchObject({ aggregatedAvailableReplicas: 6, estimatedAvailableReplicas: 6 });
     expect((await kube.list(PodProtector)).items).toHaveLength(1);
     await expect.poll(() => find(kube, Pod, `${NAMESPACE}/protect-aggregator-trigger`)).toBeDefined();
+    await expectAlive(plane, 'default');
     for (const child of Object.values(running)) expect(child.stderr).not.toMatch(/forbidden/i);
     expect(Object.values(running).flatMap((child) => logOf(child, 'error'))).toEqual([]);
   });
@@ -116,6 +131,11 @@ describe.skipIf(!HELM)('the chart', () => {
     expect(await allowed('patch', Deployment)).toEqual(['generator']);
     expect(await allowed('patch', PodProtector)).toEqual(['generator']);
     expect(await allowed('update', Lease, { namespace: NAMESPACE, name: 'protect-generator' })).toEqual(['generator']);
+    expect(await allowed('patch', Lease, { namespace: NAMESPACE })).toEqual(['aggregator']);
+    expect(await allowed('watch', Lease, { namespace: NAMESPACE })).toEqual(['webhook', 'generator']);
+    for (const verb of ['create', 'patch', 'list']) expect(await allowed(verb, Lease)).toEqual([]);
+    expect(await allowed('list', PodDisruptionBudget)).toEqual(['webhook']);
+    for (const verb of ['create', 'patch']) expect(await allowed(verb, Event)).toEqual(COMPONENTS);
   });
 
   it('fails closed while the webhook is down, but cannot block its own recovery', async () => {
@@ -153,12 +173,14 @@ describe.skipIf(!HELM)('the chart', () => {
   it("protects a worker's pods from a separate core, with the example values", async () => {
     const core = await corePlane.connect();
     const values = ['-f', 'chart/examples/worker.yaml', '--set', `cellId=east,webhook.url=${service.url}`];
+    const liveness = '--set=livenessNamespace=cells';
+    await core.create(Namespace, { metadata: { name: 'cells' } });
     await Promise.all([
       helm(
-        ['install', 'protect', 'chart', '--create-namespace', '-f', 'chart/examples/core.yaml'],
+        ['install', 'protect', 'chart', '--create-namespace', '-f', 'chart/examples/core.yaml', liveness],
         corePlane.kubeconfig,
       ),
-      helm(['install', 'protect', 'chart', '--skip-crds', ...values], plane.kubeconfig),
+      helm(['install', 'protect', 'chart', '--skip-crds', liveness, ...values], plane.kubeconfig),
     ]);
     for (const component of ['aggregator', 'webhook']) {
       const stringData = { kubeconfig: await kubeconfigOf(corePlane, core, component) };
@@ -176,6 +198,9 @@ describe.skipIf(!HELM)('the chart', () => {
     const [first, second] = (await livePods(kube, 'shop', 'web')) as [Pod, Pod];
     await kube.evict(first);
     await expect.poll(() => tryDelete(second)).toContain('deployment-web');
+    await expect(kube.evict(second, { retry: false })).rejects.toThrow('deployment-web');
+    await expectAlive(corePlane, 'east');
+    expect((await core.list(Lease, { namespace: 'cells' })).items).toHaveLength(1);
     for (const child of Object.values(running)) expect(child.stderr).not.toMatch(/forbidden/i);
   });
 });

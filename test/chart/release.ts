@@ -44,7 +44,7 @@ export async function kubeconfigOf(plane: ControlPlaneHandle, admin: Kube, compo
 }
 
 /** Does a kubelet's part: runs a Deployment's container with its arguments, volumes and token, on loopback. */
-export async function runPod(plane: ControlPlaneHandle, admin: Kube, component: string) {
+export async function runPod(plane: ControlPlaneHandle, admin: Kube, component: string, extraArgs: string[] = []) {
   const pod = (await admin.get(Deployment, `${NAMESPACE}/protect-${component}`)).spec?.template.spec;
   const container = pod?.containers[0];
   const root = await mkdtemp(join(plane.dir, 'pod-'));
@@ -60,7 +60,7 @@ export async function runPod(plane: ControlPlaneHandle, admin: Kube, component: 
   await writeFile(kubeconfig, await kubeconfigOf(plane, admin, `${pod?.serviceAccountName}`.replace('protect-', '')));
   const args = (container?.args ?? []).map((arg) => arg.replace('=/etc/', `=${root}/etc/`));
   const own = component === 'webhook' ? ['--webhook-https-bind-addr=127.0.0.1', '--webhook-https-port=0'] : [];
-  const child = kinformCli([...args, ...FREE_PORTS, ...own], { kubeconfig });
+  const child = kinformCli([...args, ...FREE_PORTS, ...own, ...extraArgs], { kubeconfig });
   const probe = async (path: string | undefined) => (await page(child, path as '/readyz')).status === 200;
   for (const { httpGet } of [container?.livenessProbe, container?.readinessProbe] as { httpGet: { path: string } }[]) {
     await vi.waitUntil(() => probe(httpGet.path), { timeout: 90_000, interval: 25 });

@@ -9,9 +9,18 @@ import type { ControlPlaneHandle } from 'kinform/testing';
 import { beforeAll, describe, it } from 'vitest';
 import { freshNamespace, sharedPlane, uniqueName } from '../support/plane.ts';
 import { kinformCli } from '../support/process.ts';
-import { FREE_PORTS, find, livePods, logOf, OUR_CRD, page, portOf, workloadDraft } from './support.ts';
+import { FREE_PORTS, find, livePods, logOf, OUR_CRD, P, page, portOf, workloadDraft } from './support.ts';
 
 const MONITOR = 'generator_monitor_workloads_';
+const READ = ['get', 'list', 'watch'];
+/** What Podseidon's chart lets its generator do. */
+const PODSEIDON_RULES = [
+  { apiGroups: ['apps'], resources: ['deployments'], verbs: [...READ, 'update'] },
+  { apiGroups: [P], resources: ['podprotectors'], verbs: [...READ, 'create', 'update', 'delete'] },
+  { apiGroups: [P], resources: ['podprotectors/status'], verbs: ['update'] },
+  { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: [...READ, 'create', 'update', 'delete'] },
+  { apiGroups: [''], resources: ['events'], verbs: ['get', 'watch', 'create', 'update', 'patch'] },
+];
 
 let plane: ControlPlaneHandle;
 let kube: Kube;
@@ -135,6 +144,31 @@ describe.concurrent('kinform protect', () => {
     const { code, stderr } = await protect('generator', '--core-kube-impersonate-username=nobody').exited;
     expect(stderr).toMatch(/^error: .*"nobody" cannot (list|watch)/m);
     expect(code).toBe(1);
+  });
+
+  it("protects Deployments under Podseidon's rights with one warning, unless StatefulSets were asked for", async ({
+    expect,
+  }) => {
+    const namespace = await freshNamespace(kube);
+    const { kubeconfig } = await plane.addUser(uniqueName(), { rules: PODSEIDON_RULES });
+    const args = [
+      ...[`--core-kube-config=${kubeconfig}`, `--core-kube-target-namespace=${namespace}`],
+      `--generator-leader-elector-namespace=${namespace}`,
+    ];
+    const insistent = await protect('generator', ...args, '--statefulset-plugin-enable').exited;
+    expect(insistent).toMatchObject({ code: 1, stderr: expect.stringMatching(/^error: .*statefulsets/m) });
+
+    const child = protect('generator', ...args);
+    await kube.create(Deployment, workloadDraft(namespace, 'web', {}, { replicas: 0 }));
+    const metrics = async () => (await page(child, '/metrics')).text;
+    await expect.poll(metrics).toMatch(new RegExp(`^${MONITOR}num_workloads 1$`, 'm'));
+    await expect.poll(metrics).not.toMatch(/^kinform_cache_stale\{.* 1$/m);
+    expect((await page(child, '/readyz')).status).toBe(200);
+    const outcome = await child.kill();
+    expect(outcome.code).toBe(0);
+    expect(logOf(outcome, 'warn', 'error').map(({ msg }) => msg)).toEqual([
+      expect.stringContaining('only Deployments'),
+    ]);
   });
 
   it('stops every component when one cannot have its port', async ({ expect, onTestFinished }) => {
