@@ -1,9 +1,10 @@
 import { spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { Deployment, Event } from 'kinform';
+import { PodProtector } from 'kinform/protect';
 import { startControlPlane } from 'kinform/testing';
 import { inject, it } from 'vitest';
-import { logOf, P, workloadDraft } from '../generator/support.ts';
+import { find, logOf, P, workloadDraft } from '../generator/support.ts';
 import { codeOf, Site } from '../protect/rig.ts';
 import { kinformCli, ROOT, type Spawned } from '../support/process.ts';
 import { HELM, helm, NAMESPACE, runPod, startService } from './release.ts';
@@ -24,13 +25,12 @@ it.skipIf(!HELM || !archived)(
     const site = await Site.open(context, plane, 'shop');
     const { kube } = site;
     const start = async (...webhookArgs: string[]) => {
-      const children = await Promise.all([
-        runPod(plane, kube, 'webhook', webhookArgs),
-        runPod(plane, kube, 'aggregator'),
-        runPod(plane, kube, 'generator'),
-      ]);
-      await service.route(children[0]);
-      return children;
+      const others = await Promise.all([runPod(plane, kube, 'aggregator'), runPod(plane, kube, 'generator')]);
+      // The webhook comes last, so that its first view has the counts.
+      await expect.poll(() => find(kube, PodProtector, 'shop/deployment-web')).toHaveProperty('status.cells');
+      const webhook = await runPod(plane, kube, 'webhook', webhookArgs);
+      await service.route(webhook);
+      return [webhook, ...others] satisfies [Spawned, ...Spawned[]];
     };
     const stop = async (children: Spawned[]) =>
       (await Promise.all(children.map((child) => child.kill()))).map((outcome) =>
@@ -46,7 +46,6 @@ it.skipIf(!HELM || !archived)(
     await kube.create(Deployment, workloadDraft('shop', 'web', { [`${P}/protect`]: 'true' }, { replicas: 4 }));
     // With this timeout, a webhook that took the missing right for silence would deny everything.
     const before = await start('--webhook-silent-cell-timeout=1ms');
-    await site.counted(4, 0, 'deployment-web');
     expect([await evict('web-0'), await evict('web-1')]).toEqual([200, 429]);
     expect(await status()).toMatchObject({ code: 1, stdout: expect.stringContaining('silent-cell') });
     expect(await stop(before)).toEqual(Array(3).fill([expect.stringContaining('for want of a right')]));

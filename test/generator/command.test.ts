@@ -69,9 +69,10 @@ describe.concurrent('kinform protect', () => {
     const hook = `http://127.0.0.1:${await portOf(child, 'webhook')}/hook/east`;
     const post = (body: string) =>
       fetch(hook, { method: 'POST', headers: { 'content-type': 'application/json' }, body });
+    const username = 'me\u001b[2J\u009b\u202e\n{"level":"error"}';
     const evict = async ({ metadata: { name } }: Pod) => {
       const request = {
-        ...{ uid: name, namespace, name, operation: 'CREATE', subResource: 'eviction', userInfo: { username: 'me' } },
+        ...{ uid: name, namespace, name, operation: 'CREATE', subResource: 'eviction', userInfo: { username } },
         resource: { group: '', version: 'v1', resource: 'pods' },
         object: { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name } },
       };
@@ -116,6 +117,11 @@ describe.concurrent('kinform protect', () => {
     await page(child, '/healthz');
     const outcome = await child.kill('SIGTERM');
     expect(outcome).toMatchObject({ code: 0, stdout: '' });
+    expect(logOf(outcome, 'info').findLast(({ msg }) => msg === 'denied a deletion')).toMatchObject({
+      ...{ pod: `${namespace}/${second.metadata.name}`, protector: `${namespace}/deployment-web` },
+      ...{ user: username, verb: 'evict', count: 2, reserved: 1, minAvailable: 1 },
+    });
+    expect(outcome.stderr).toMatch(/^[ -~\n]+$/);
     const ignored = logOf(outcome, 'warn').filter(({ flags }) => flags);
     expect(ignored.map(({ flags }) => flags)).toEqual([
       ['--pprof-enable', '--aggregator-pod-informer-shards', '--klog-v'],

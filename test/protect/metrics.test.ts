@@ -49,10 +49,10 @@ describe.concurrent('the metrics of kinform protect', () => {
 
     // The webhook distrusts a cell that it cannot hear. The monitor must not blame the cell.
     breakWatches('leases');
-    await expect.poll(alive).toEqual(east(0));
     await expect
       .poll(stale)
       .toEqual(['webhook', 'monitor'].map((name) => `component="${name}",resource="leases.coordination.k8s.io"}`));
+    await expect.poll(alive).toEqual(east(0));
   });
 
   it("include the gauges of Podseidon's monitor, from the leader alone", async (context) => {
