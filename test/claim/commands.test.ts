@@ -122,9 +122,11 @@ test('they are stopped when the claim cannot be renewed, and the next holder hea
 });
 
 test('they are stopped when kinform itself is killed', async () => {
-  const { run } = await commands(1);
-  const command = run(HOLD, ...STUBBORN);
+  const { run, writes } = await commands(1);
+  const command = run('claim pods --label claimed-by=a --ttl 8s', ...STUBBORN);
   const [pid] = await command.waitFor(/^\d+/);
+  // The command can print before kinform has passed its id to the watchdog. A renewal comes after that.
+  await expect.poll(writes).toBeGreaterThan(1);
   command.child.kill('SIGKILL');
   await expect.poll(() => isRunning(pid)).toBe(false);
 });
@@ -141,4 +143,10 @@ test('a command that is given wrongly claims nothing', async () => {
   const refusals = ['after --', '-o cannot go with a command', '--ttl must be from 1s'];
   expect(outcomes).toMatchObject(refusals.map((text) => ({ code: 2, stderr: expect.stringContaining(text) })));
   expect(proxy.requests.filter(isPatch)).toEqual([]);
+});
+
+test('a command whose path leads through a file exits with 126, as in a shell', async () => {
+  const { run, held } = await commands(1);
+  const outcome = await run(HOLD, '--', `${process.execPath}/x`).exited;
+  expect([outcome, await held()]).toMatchObject([{ code: 126, stderr: expect.stringContaining('cannot run') }, {}]);
 });

@@ -22,34 +22,54 @@ const POLL_MS = 20;
  * Runs a command in a process group of its own, and resolves with its exit code as a shell gives it. Once this has
  * settled, nothing in that group is left running.
  */
-export async function runInGroup([file = '', ...args]: readonly string[], options: RunOptions): Promise<number> {
-  const { env, signal, graceMs } = options;
-  signal.throwIfAborted();
-  const child = spawn(file, args, { env, stdio: 'inherit', detached: true });
-  const group = child.pid;
-  if (group === undefined) {
-    const [{ code }] = await once(child, 'error');
+export async function runInGroup(command: readonly string[], options: RunOptions): Promise<number> {
+  options.signal.throwIfAborted();
+  // The watchdog starts first, so that the command does not run unguarded while a second process is being started.
+  const watchdog = startWatchdog();
+  try {
+    return await runWatched(command, watchdog, options);
+  } finally {
+    watchdog.kill();
+  }
+}
+
+async function runWatched(
+  [file = '', ...args]: readonly string[],
+  watchdog: ChildProcess,
+  { env, signal, graceMs }: RunOptions,
+): Promise<number> {
+  let child: ChildProcess;
+  try {
+    // Node throws some failures to start, and emits the others.
+    child = spawn(file, args, { env, stdio: 'inherit', detached: true });
+    if (child.pid === undefined) await once(child, 'spawn');
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
     const why = code === 'ENOENT' ? 'there is no such command' : code;
     throw new ExitError(`cannot run ${JSON.stringify(file)}: ${why}`, code === 'ENOENT' ? 127 : 126);
   }
-  const watchdog = startWatchdog(group);
+  const group = child.pid as number;
+  watchdog.stdin?.write(`${group}\n`);
   const restore = divertSignals(FORWARDED, (name) => name === 'SIGTSTP' || signalGroup(group, name));
   try {
     const [code, killedBy] = await abortable(once(child, 'exit'), signal);
     return code ?? 128 + constants.signals[killedBy as NodeJS.Signals];
   } finally {
     await stopGroup(group, graceMs);
-    watchdog.kill();
     restore();
   }
 }
 
-/** Its input closes when this process dies, even of SIGKILL. It then kills the group, whose claim nobody renews. */
-function startWatchdog(group: number): ChildProcess {
-  const script = `read _; kill -s KILL -- -${group}`;
-  return spawn('/bin/sh', ['-c', script], { stdio: ['pipe', 'ignore', 'ignore'], detached: true }).on('error', () => {
-    // An image with no shell has no watchdog. There the command ends with its container.
-  });
+/**
+ * It reads a group's id from its input, which closes when this process dies, even of SIGKILL. It then kills that group,
+ * whose claim nobody renews.
+ */
+function startWatchdog(): ChildProcess {
+  const script = 'read group || exit; read _; kill -s KILL -- "-$group"';
+  const watchdog = spawn('/bin/sh', ['-c', script], { stdio: ['pipe', 'ignore', 'ignore'], detached: true });
+  // An image with no shell has no watchdog. There the command ends with its container.
+  watchdog.stdin?.on('error', () => {});
+  return watchdog.on('error', () => {});
 }
 
 async function stopGroup(group: number, graceMs: number): Promise<void> {
