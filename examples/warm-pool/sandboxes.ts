@@ -15,8 +15,8 @@ export const Sandbox = resource<Sandbox>({
 });
 
 /**
- * The Sandbox's UID is the claim's key. However often a run is repeated, and by whichever replica, it gets the same pod,
- * even if the status was never written.
+ * The Sandbox's UID is the claim's key. However often a run is repeated, it gets the same pod, even if the status was
+ * never written. Several replicas need leader election, or one could claim a pod after another has run the finalizer.
  */
 export function addSandboxController(manager: Manager, pool: Pool<Pod>): void {
   manager

@@ -118,12 +118,14 @@ export class FreeList<T extends KubeObject> {
 
   /**
    * Takes a free object off the list until `unreserve`. The pick is random, so that processes seldom choose the same
-   * one. Those that race on one claim key do choose the same, so that the losers take no object at all.
+   * one. Those that race on one claim key do choose the same, so that the losers take no object at all. Once the
+   * server has `refused` that choice, the pick is random among the other objects, if there are any.
    */
-  reserve(claimKey?: string): T | undefined {
-    const entry = claimKey
-      ? favoriteOf(claimKey, this.#free)
-      : this.#free[Math.floor(Math.random() * this.#free.length)];
+  reserve(claimKey?: string, refused?: T): T | undefined {
+    const others = refused && this.#free.filter(({ object }) => keyOf(object) !== keyOf(refused));
+    const entries = others?.length ? others : this.#free;
+    const entry =
+      claimKey && !refused ? favoriteOf(claimKey, entries) : entries[Math.floor(Math.random() * entries.length)];
     if (!entry) return undefined;
     this.#reserved.add(keyOf(entry.object));
     this.#unlist(entry);

@@ -16,6 +16,8 @@ import { withdraw } from './release.ts';
 
 /** The pending claim of a process that crashed expires like any other, even in a pool whose claims otherwise do not. */
 const PENDING_TTL_MS = 60_000;
+/** This keeps a list's URL at about 2 KB. */
+const MAX_KEYS_IN_SELECTOR = 50;
 
 interface Stored<T> {
   readonly object: T;
@@ -49,10 +51,11 @@ export class KeyResolver<T extends KubeObject> {
     return record?.pool === this.#members.digest || this.#members.includes(object) ? record?.key : undefined;
   }
 
-  /** The claimed objects that bear a key's label, or any key's. */
-  list(key: string | undefined, signal: AbortSignal): Promise<T[]> {
+  /** The claimed objects that bear the label of one of these keys. With many keys, those that bear any key's. */
+  list(keys: readonly string[], signal: AbortSignal): Promise<T[]> {
     const { label } = this.#target;
-    const labelSelector = `${label},${keyLabel(label)}${key ? `=${digestOf(key)}` : ''}`;
+    const values = keys.length > MAX_KEYS_IN_SELECTOR ? '' : ` in (${keys.map(digestOf).join(',')})`;
+    const labelSelector = `${label},${keyLabel(label)}${values}`;
     return this.#members.list({ labelSelector }, signal);
   }
 
@@ -73,16 +76,20 @@ export class KeyResolver<T extends KubeObject> {
       if (!kept) return undefined;
       await Promise.all(others.filter(({ record }) => record.pending).map((other) => this.#withdraw(other, signal)));
       const usable = !kept.record.pending || (others.length === 0 && kept.record.id === knownId);
-      const grant = usable ? await this.#take(kept, signal) : undefined;
+      const grant = usable ? await this.#confirmOrRenew(kept, signal) : undefined;
       if (grant) return grant;
       knownId = kept.record.id;
     }
   }
 
-  /** A confirmed claim comes first. Every process sorts alike, so that they do not withdraw each other's choice. */
+  /**
+   * The claim to keep comes first. A confirmed claim of this pool outranks one that a pool with an overlapping selector
+   * made later. Every process sorts pending claims alike, so that they do not withdraw each other's choice.
+   */
   async #claimsOf(key: string, signal: AbortSignal): Promise<Stored<T>[]> {
-    const rank = ({ record }: Stored<T>): string => `${Number(record.pending ?? false)} ${record.id}`;
-    return (await this.list(key, signal))
+    const tier = ({ pending, pool }: ClaimRecord): number => (pending ? 2 : Number(pool !== this.#members.digest));
+    const rank = ({ record }: Stored<T>): string => `${tier(record)} ${record.id}`;
+    return (await this.list([key], signal))
       .filter((object) => this.claimKeyOf(object) === key)
       .map((object) => ({ object, record: recordOf(object, this.#target.label) as ClaimRecord }))
       .sort((a, b) => (rank(a) < rank(b) ? -1 : 1));
@@ -94,7 +101,10 @@ export class KeyResolver<T extends KubeObject> {
   }
 
   /** Confirms a pending claim, or renews one that expires. Returns undefined if the claim has ended. */
-  async #take({ object: seen, record: listed }: Stored<T>, signal: AbortSignal): Promise<Grant<T> | undefined> {
+  async #confirmOrRenew(
+    { object: seen, record: listed }: Stored<T>,
+    signal: AbortSignal,
+  ): Promise<Grant<T> | undefined> {
     const { kube, label } = this.#target;
     const { id, takenFrom } = listed;
     const sentAt = kube.clock.monotonic();

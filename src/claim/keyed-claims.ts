@@ -87,8 +87,9 @@ export class KeyedClaims<T extends KubeObject> {
     const { resolver, clock, lifetime, report } = this.#options;
     while (this.#recheck === 'again' && this.#seekers.size > 0) {
       this.#recheck = 'running';
+      const keys = [...this.#seekers.keys()];
       try {
-        const objects = await persist(clock, { signal: lifetime }, (round) => resolver.list(undefined, round));
+        const objects = await persist(clock, { signal: lifetime }, (round) => resolver.list(keys, round));
         for (const object of objects) this.notice(object);
       } catch (error) {
         if (!lifetime.aborted) report(toError(error));
@@ -104,6 +105,8 @@ export class KeyedClaims<T extends KubeObject> {
     const held = writtenId ? undefined : this.#held.get(key);
     const stands = held && (await persist(clock, options, (round) => resolver.stands(held.object, key, round)));
     if (stands && !held.signal.aborted) return held;
+    // The cache does not show the end of a claim on an object that has left the selector.
+    if (!stands) held?.review(undefined);
     for (;;) {
       const grant = await persist(clock, options, (round) => resolver.resolve(key, writtenId, round));
       waitQueue.lastFailure = undefined;

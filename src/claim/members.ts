@@ -44,9 +44,10 @@ export class Members<T extends KubeObject> {
     return this.#selector.some(({ key }) => key === this.#target.label);
   }
 
-  /** Whether the object is known to be one of the pool's. Only the server can apply a field selector. */
+  /** Whether the object, once free, is known to be one of the pool's. Only the server can apply a field selector. */
   includes(object: T): boolean {
-    return !this.#options.fieldSelector && matchesSelector(this.#selector, object.metadata.labels);
+    const { [this.#target.label]: _owner, ...labels } = object.metadata.labels ?? {};
+    return !this.#options.fieldSelector && matchesSelector(this.#selector, labels);
   }
 
   /** A consistent read in each of the pool's namespaces. */

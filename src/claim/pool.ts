@@ -95,7 +95,10 @@ export class Pool<T extends KubeObject> {
     return this.#request(owner, false, { ...options, timeoutMs: options.timeoutMs ?? DEFAULT_TIMEOUT_MS });
   }
 
-  /** Waits for a free object and claims it for `owner`. Callers in one process are served in the order of their calls. */
+  /**
+   * Waits for a free object and claims it for `owner`. Callers in one process are served in the order of their calls,
+   * except that a call with a key joins the queue only once it has found that its key has no claim.
+   */
   claim(owner: string, options: ClaimOptions = {}): Promise<Claim<T>> {
     return this.#request(owner, true, options) as Promise<Claim<T>>;
   }

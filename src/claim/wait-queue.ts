@@ -1,5 +1,6 @@
 import { keyOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
+import { ApiError } from '../client/errors.ts';
 import { onAbort, Scope } from '../core/abort.ts';
 import { toError } from '../core/errors.ts';
 import { acquire, type Grant } from './acquire.ts';
@@ -16,7 +17,7 @@ export interface ClaimRequest<T extends KubeObject> {
   readonly terms: ClaimTerms;
   /** Whether the caller stays in the queue when no object is free. */
   readonly waitsForFree: boolean;
-  /** Makes the caller's claim from an object that was won. With undefined, the caller keeps its place in the queue. */
+  /** Makes the caller's claim from an object that was won. With undefined, that object is withdrawn. */
   accept(grant: Grant<T>): HeldClaim<T> | Promise<HeldClaim<T> | undefined>;
   /** Once this aborts, the request resolves with undefined as soon as it has no attempt in flight. */
   readonly dismissal?: AbortSignal;
@@ -24,6 +25,8 @@ export interface ClaimRequest<T extends KubeObject> {
 
 interface Waiter<T extends KubeObject> extends ClaimRequest<T> {
   busy: boolean;
+  /** The object that the waiter's key chose, if the server refused to change it. */
+  refused?: T;
   resolve(claim: HeldClaim<T> | undefined): void;
   reject(error: unknown): void;
 }
@@ -127,7 +130,7 @@ export class WaitQueue<T extends KubeObject> {
       const { owner, key } = waiter.terms;
       if (waiter.busy || (key && this.#busyKeys.has(key))) continue;
       if (this.#active >= this.#concurrency.limit(freeList.available)) break;
-      const object = freeList.reserve(key) as T;
+      const object = freeList.reserve(key, waiter.refused) as T;
       const attempt: Promise<void> = this.#attempt(waiter, object).finally(() => {
         this.#attempts.delete(attempt);
         this.wake();
@@ -166,10 +169,13 @@ export class WaitQueue<T extends KubeObject> {
       if (result.object) this.#onSeen(result.object);
       if (!result.won) return;
       const claim = wanted() ? await this.#accept(waiter, result) : undefined;
-      if (claim && !claim.signal.aborted) waiter.resolve(claim);
+      // The caller may have left during that wait.
+      if (claim && !claim.signal.aborted && wanted()) waiter.resolve(claim);
       else members.learn(seen, (await withdraw(this.#target, result, signal)).object);
     } catch (cause) {
-      if (wanted()) waiter.reject(cause);
+      // A key always chooses the same object first, so one object that cannot be changed would fail its every retry.
+      if (wanted() && terms.key && !waiter.refused && cause instanceof ApiError) waiter.refused = seen;
+      else if (wanted()) waiter.reject(cause);
       else if (!signal.aborted) {
         const message = `an abandoned claim on ${keyOf(seen)} could not be settled: ${toError(cause).message}`;
         members.report(new ClaimError(message, { cause }));

@@ -252,3 +252,59 @@ test('a takeover that is withdrawn does not make a used object look clean', asyn
   expect(nameOf(await pool.tryClaim('me', { key: 'a' }))).toBe('pod-0');
   expect((await pool.claim('next')).takenFrom).toBe('crashed');
 });
+
+test('a key keeps its object when a pool with a narrower selector claims for it too', async () => {
+  const { open, admin, pods, label } = await setUp(2);
+  await label('pod-0', { pool: 'large' });
+  const wide = await open({ selector: 'pool', eligible: ({ metadata }) => metadata.labels.pool === 'large' });
+  await wide.tryClaim('me', { key: 'a' });
+  // Its id sorts before any other.
+  await store(admin, pods[1], { id: '0', owner: 'me', key: 'a', pool: 'narrow' });
+  const restarted = await open({ selector: 'pool' });
+  expect(nameOf(await restarted.tryClaim('me', { key: 'a' }))).toBe('pod-0');
+});
+
+test('a key keeps its object when a selector that hides claims is changed', async () => {
+  const { open, held } = await setUp(2);
+  const first = await (await open({ selector: `pool=warm,!${LABEL}` })).tryClaim('me', { key: 'a' });
+  const widened = await open({ selector: `pool in (warm,hot),!${LABEL}` });
+  await widened.tryClaim('me', { key: 'a' });
+  expect(await held()).toEqual({ [nameOf(first)]: 'me' });
+});
+
+test('a key is not stuck on the one object that the server refuses to change', async () => {
+  const { open, admin, held } = await setUp(2);
+  const pool = await open();
+  const favorite = await pool.tryClaim('me', { key: 'a' });
+  await favorite.release();
+  // This leaves no room for a claim within the 256 KiB that an object's annotations may take.
+  await admin.patch(Pod, favorite.object, { metadata: { annotations: { full: 'x'.repeat(256 * 1024 - 100) } } });
+  const restarted = await open();
+  const claim = await restarted.tryClaim('me', { key: 'a' });
+  expect(nameOf(claim)).not.toBe(nameOf(favorite));
+  await expect(restarted.tryClaim('me', { key: 'b' })).rejects.toThrow('Too long');
+  expect(await held()).toEqual({ [nameOf(claim)]: 'me' });
+});
+
+test("a pool whose selector hides claims does not list other keys' claims", async () => {
+  const { open, kube, admin, pods } = await setUp(3);
+  const pool = await open({ selector: `pool=warm,!${LABEL}`, eligible: () => false });
+  const list = vi.spyOn(kube, 'list');
+  const waiting = pool.claim('me', { key: 'a', timeoutMs: 20_000 });
+  for (const [at, key] of ['b', 'c', 'a'].entries()) await store(admin, pods[at], { id: key, owner: 'rival', key });
+  expect(nameOf(await waiting)).toBe('pod-2');
+  const listed = list.mock.settledResults.flatMap(({ type, value }) => (type === 'fulfilled' ? value.items : []));
+  const claimed = listed.filter(({ metadata }) => metadata.labels[LABEL]);
+  expect(new Set(claimed.map((pod) => record(pod).key))).toEqual(new Set(['a']));
+});
+
+test('a claim that the cache cannot see ends once a call with its key finds it gone', async () => {
+  const { open, admin, pods, proxy } = await setUp(1);
+  await store(admin, pods[0], { id: '0', owner: 'me', key: 'a' });
+  const pool = await open({ selector: `pool=warm,!${LABEL}` });
+  const claim = await pool.findClaim('a');
+  await expect.poll(() => proxy.requests.some(({ path, status }) => status && path.endsWith('/pod-0'))).toBe(true);
+  await admin.delete(Pod, pods[0]);
+  expect(await pool.findClaim('a')).toBeUndefined();
+  await expect.poll(() => claim.signal.reason?.message).toContain('the object was deleted');
+});

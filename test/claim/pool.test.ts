@@ -230,3 +230,25 @@ test('refuses bad options and owners before sending anything', async () => {
   await expect(pool.tryClaim(undefined)).rejects.toThrow('must be a string');
   expect(proxy.requests).toEqual([]);
 });
+
+test('a caller that aborts just as its write is answered gets the claim, or else leaves the object free', async () => {
+  const { open, kube, held } = await setUp(1);
+  const pool = await open();
+  const patch = kube.patch.bind(kube);
+  const spy = vi.spyOn(kube, 'patch');
+  // Each round aborts one microtask later, until the claim comes first.
+  for (let ticks = 0; ; ticks++) {
+    const caller = new AbortController();
+    spy.mockImplementationOnce(async (...args) => {
+      const written = await patch(...args);
+      let later = Promise.resolve();
+      for (let tick = 0; tick < ticks; tick++) later = later.then();
+      void later.then(() => caller.abort('gave up'));
+      return written;
+    });
+    const outcome = await pool.claim('me', { signal: caller.signal }).catch((reason) => reason);
+    if (outcome !== 'gave up') break;
+    await expect.poll(held).toEqual({});
+  }
+  expect(await held()).toEqual({ 'pod-0': 'me' });
+});
