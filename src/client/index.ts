@@ -11,6 +11,7 @@ export {
   ForbiddenError,
   GoneError,
   InvalidError,
+  isMissingObject,
   NotFoundError,
   type Status,
   type StatusCause,

@@ -1,6 +1,11 @@
-// biome-ignore lint/style/noRestrictedImports: the client's own test of a 404 is not public.
-import { isMissingObject } from '../client/errors.ts';
-import type { Kube, KubeObject, ObjectRef, RequestOptions, Resource } from '../index.ts';
+import {
+  isMissingObject,
+  type Kube,
+  type KubeObject,
+  type ObjectRef,
+  type RequestOptions,
+  type Resource,
+} from '../index.ts';
 
 /**
  * A consistent read, which gives undefined if the API server says that the object does not exist. A 404 that names no

@@ -136,11 +136,12 @@ test('a command that is given wrongly claims nothing', async () => {
   const outcomes = await Promise.all(
     [
       run(HOLD, 'pod-0'),
+      run(HOLD, '--'),
       run(`${HOLD} -o name`, '--', 'true'),
       run('claim pods --label a=b --ttl 10ms', '--', 'true'),
     ].map(({ exited }) => exited),
   );
-  const refusals = ['after --', '-o cannot go with a command', '--ttl must be from 1s'];
+  const refusals = ['after --', 'is empty', '-o cannot go with a command', '--ttl must be from 1s'];
   expect(outcomes).toMatchObject(refusals.map((text) => ({ code: 2, stderr: expect.stringContaining(text) })));
   expect(proxy.requests.filter(isPatch)).toEqual([]);
 });

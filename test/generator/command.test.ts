@@ -9,18 +9,9 @@ import type { ControlPlaneHandle } from 'kinform/testing';
 import { beforeAll, describe, it } from 'vitest';
 import { freshNamespace, sharedPlane, uniqueName } from '../support/plane.ts';
 import { kinformCli } from '../support/process.ts';
-import { FREE_PORTS, find, livePods, logOf, OUR_CRD, P, page, portOf, workloadDraft } from './support.ts';
+import { FREE_PORTS, find, livePods, logOf, OUR_CRD, PODSEIDON_RULES, page, portOf, workloadDraft } from './support.ts';
 
 const MONITOR = 'generator_monitor_workloads_';
-const READ = ['get', 'list', 'watch'];
-/** What Podseidon's chart lets its generator do. */
-const PODSEIDON_RULES = [
-  { apiGroups: ['apps'], resources: ['deployments'], verbs: [...READ, 'update'] },
-  { apiGroups: [P], resources: ['podprotectors'], verbs: [...READ, 'create', 'update', 'delete'] },
-  { apiGroups: [P], resources: ['podprotectors/status'], verbs: ['update'] },
-  { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: [...READ, 'create', 'update', 'delete'] },
-  { apiGroups: [''], resources: ['events'], verbs: ['get', 'watch', 'create', 'update', 'patch'] },
-];
 
 let plane: ControlPlaneHandle;
 let kube: Kube;

@@ -11,17 +11,8 @@ import { type ControlPlaneHandle, FakeClock } from 'kinform/testing';
 import { beforeAll, describe, it, type TestContext } from 'vitest';
 import { recordingLogger } from '../protect/rig.ts';
 import { freshNamespace, sharedPlane, uniqueName } from '../support/plane.ts';
-import { FINALIZER, find, OUR_CRD, P, workloadDraft } from './support.ts';
+import { FINALIZER, find, OUR_CRD, P, PODSEIDON_RULES, READ, workloadDraft } from './support.ts';
 
-const READ = ['get', 'list', 'watch'];
-/** What Podseidon's chart lets its generator do. */
-const PODSEIDON_RULES = [
-  { apiGroups: ['apps'], resources: ['deployments'], verbs: [...READ, 'update'] },
-  { apiGroups: [P], resources: ['podprotectors'], verbs: [...READ, 'create', 'update', 'delete'] },
-  { apiGroups: [P], resources: ['podprotectors/status'], verbs: ['update'] },
-  { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: [...READ, 'create', 'update', 'delete'] },
-  { apiGroups: [''], resources: ['events'], verbs: ['get', 'watch', 'create', 'update', 'patch'] },
-];
 /** What the first released chart lets its generator do, apart from its election. */
 const RELEASED_RULES = [
   { apiGroups: ['apps'], resources: ['deployments', 'statefulsets'], verbs: [...READ, 'patch'] },

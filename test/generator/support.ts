@@ -53,3 +53,13 @@ export function logOf({ stderr }: { stderr: string }, ...levels: string[]) {
   const lines = stderr.split('\n').filter((line) => line.startsWith('{'));
   return lines.map((line) => JSON.parse(line)).filter(({ level }) => levels.includes(level));
 }
+
+export const READ = ['get', 'list', 'watch'];
+/** What Podseidon's chart lets its generator do. */
+export const PODSEIDON_RULES = [
+  { apiGroups: ['apps'], resources: ['deployments'], verbs: [...READ, 'update'] },
+  { apiGroups: [P], resources: ['podprotectors'], verbs: [...READ, 'create', 'update', 'delete'] },
+  { apiGroups: [P], resources: ['podprotectors/status'], verbs: ['update'] },
+  { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: [...READ, 'create', 'update', 'delete'] },
+  { apiGroups: [''], resources: ['events'], verbs: ['get', 'watch', 'create', 'update', 'patch'] },
+];

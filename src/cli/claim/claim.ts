@@ -69,12 +69,14 @@ function checkUsage(command: readonly string[], { key, ttl, output }: ClaimFlags
   if (key !== undefined) checkKey(key);
   if (ttl !== undefined && (ttl < MIN_TTL_MS || ttl > MAX_TTL_MS))
     throw new UsageError('--ttl must be from 1s to 8760h');
+  // A variable that expands to nothing must not leave a claim that no command holds.
+  const dangling = ttl !== undefined && command.length === 0 && process.argv.at(-1) === '--';
+  if (dangling || command[0] === '') throw new UsageError('the command after -- is empty');
   if (command.length === 0) return;
   // Otherwise `claim pod web-0` would run web-0, and a command's flags would be read as ours.
   if (process.argv.at(-command.length - 1) !== '--') {
     throw new UsageError(`claim takes one resource; to run ${JSON.stringify(command[0])}, put it last, after --`);
   }
-  if (command[0] === '') throw new UsageError('the command after -- is empty');
   if (output) throw new UsageError("-o cannot go with a command, since the output is the command's");
   if (process.platform === 'win32') throw new UsageError('a command needs process groups, which Windows lacks');
 }
