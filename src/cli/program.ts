@@ -26,6 +26,8 @@ function createProgram(): Command {
     .description('Watch, wait on, claim and protect Kubernetes objects.')
     .version(version)
     .exitOverride()
+    // Commander repeats a refused argument in its message, control characters included.
+    .configureOutput({ outputError: note })
     .showHelpAfterError('(add --help for usage)')
     .addHelpText('after', '\nExit codes: 0 done, 1 failed, 2 wrong usage, 3 nothing free or timed out.');
   for (const add of COMMANDS) add(program);

@@ -47,8 +47,12 @@ test('claim --key prints the same object each time, and says who owns it', async
   const racers = await Promise.all([1, 2, 3].map(() => run('claim pods --label claimed-by=a --key job/1').exited));
   const name = racers[0].stdout.trim();
   expect(racers).toMatchObject(Array(3).fill({ code: 0, stdout: `${name}\n`, stderr: '' }));
-  const other = await run('claim pods --label claimed-by=b --key job/1').exited;
-  expect(other).toMatchObject({ code: 0, stdout: `${name}\n`, stderr: expect.stringContaining('by "a", who remains') });
+  const other = await run('claim pods --label claimed-by=b --key job/1 --ttl 1m').exited;
+  expect(other).toMatchObject({
+    code: 0,
+    stdout: `${name}\n`,
+    stderr: expect.stringMatching(/by "a", who remains.*--ttl has no effect/s),
+  });
   expect(await held()).toEqual({ [name]: 'a' });
 });
 

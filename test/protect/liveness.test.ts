@@ -1,5 +1,5 @@
 import { Lease, Pod } from 'kinform';
-import type { AggregatorOptions, WebhookOptions } from 'kinform/protect';
+import { type AggregatorOptions, PodProtector, type WebhookOptions } from 'kinform/protect';
 import type { ProxiedRequest } from 'kinform/testing';
 import { describe, expect, it } from 'vitest';
 import { ask, deletionReview } from './reviews.ts';
@@ -115,12 +115,44 @@ describe.concurrent("an aggregator's liveness Lease", () => {
     await eventually(() => expect(core.proxy.requests.some(isRenewal)).toBe(true));
   });
 
-  it('is renewed though one protector can never be written', async (context) => {
+  it('does not speak for a protector whose count cannot be stored, from the start or later', async (context) => {
+    const [shop, bank] = await Promise.all([Site.open(context), Site.open(context)]);
+    const namespaces = [shop.namespace, bank.namespace];
+    const { proxy, kube } = await shop.proxy();
+    await Promise.all([shop, bank].flatMap((site) => [site.addReadyPods(8), site.protect(6)]));
+    await shop.protect(0, {}, 'broken');
+    const failing = async () => (await leasesOf(shop))[0]?.metadata.annotations['protect.kinform.dev/failing'];
+    const broken = proxy.inject({ match: '/broken/status', respond: { status: 422 } });
+    aggregate(shop, { core: kube, protectorNamespaces: namespaces, backoff: { baseMs: 10, maxMs: 100 } });
+    await eventually(async () => expect(await failing()).toBe(`${shop.namespace}/broken`));
+    broken.remove();
+    await eventually(async () => expect(await failing()).toBeUndefined());
+
+    const { clock, answer } = await distrusting(shop, { namespaces });
+    const refusal = proxy.inject({ match: `${bank.namespace}/podprotectors/web/status`, respond: { status: 500 } });
+    await Promise.all([4, 5, 6, 7].map((index) => bank.finish(`web-${index}`)));
+    await eventually(async () => expect(await failing()).toBe(`${bank.namespace}/web`));
+    clock.jump(SILENT_AFTER_MS);
+    await eventually(async () => {
+      expect((await answer(shop)).allowed).toBe(true);
+      expect((await answer(bank)).status?.message).toMatch(/counted as empty: default$/);
+    });
+    refusal.remove();
+    await eventually(async () => expect((await answer(bank)).status.message).toContain('no pod to spare (4 available'));
+  });
+
+  it('is not renewed while more than 100 protectors cannot be written', async (context) => {
     const site = await Site.open(context);
-    const [{ proxy, kube }] = await Promise.all([site.proxy(), site.protect(1), site.protect(1, {}, 'broken')]);
-    proxy.inject({ match: '/broken/status', respond: { status: 422 } });
-    aggregate(site, { core: kube, backoff: { baseMs: 10 } });
-    await eventually(async () => expect(await leasesOf(site)).toHaveLength(1));
+    const { proxy, kube } = await site.proxy();
+    await Promise.all(Array.from({ length: 101 }, (_, index) => site.protect(1, {}, `web-${index}`)));
+    const failures = new Map();
+    proxy.inject({ match: '/status', respond: { status: 422 } });
+    const onReconcile = ({ name }) => failures.set(name, (failures.get(name) ?? 0) + 1);
+    aggregate(site, { core: kube, backoff: { baseMs: 10, maxMs: 500 }, observer: { onReconcile } });
+    await eventually(() => expect([...failures.values()].filter((count) => count > 6)).toHaveLength(101));
+    expect(proxy.requests.filter(isRenewal)).toEqual([]);
+    await site.kube.delete(PodProtector, site.ref('web-0'));
+    await eventually(() => expect(proxy.requests.some(isRenewal)).toBe(true));
   });
 
   it('is renewed by the leader alone, and by nobody under `liveness: false`', async (context) => {

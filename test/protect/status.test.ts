@@ -42,7 +42,11 @@ describe('kinform protect status, on a new cluster', () => {
     expect(missing).toMatchObject({ code: 1, stdout: '' });
     expect(missing.stderr).toMatch(/^error: .*podprotectors.*CRD/);
     await plane.installCrd(OUR_CRD);
-    expect(await status([])).toMatchObject({ code: 0, stdout: '', stderr: 'there are no PodProtectors\n' });
+    expect(await status([])).toMatchObject({
+      code: 1,
+      stdout: '',
+      stderr: 'error: there are no PodProtectors, so nothing is protected\n',
+    });
   });
 
   it('looks in every namespace, unless it is given some, a selector or names', async (context) => {

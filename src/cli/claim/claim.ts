@@ -52,7 +52,7 @@ export async function claim(type: string, command: readonly string[], flags: Cla
       }
       const { object, takenFrom } = taken;
       const subject = typedName(resource, object.metadata.name);
-      noteHistory(subject, taken, flags.label);
+      noteHistory(subject, taken, flags);
       if (command.length > 0) {
         const limits = { ttlMs: recordOf(object, label)?.ttlMs, timeoutMs: flags.timeout || Infinity };
         process.exitCode = await runHolding(taken, command, limits);
@@ -95,9 +95,13 @@ async function take(
   return pool.tryClaim(owner, { key, signal, timeoutMs: Infinity });
 }
 
-function noteHistory(subject: string, { object, takenFrom }: Claim<KubeObject>, { label, owner }: Ownership): void {
+function noteHistory(subject: string, { object, takenFrom }: Claim<KubeObject>, flags: ClaimFlags): void {
+  const { label, owner } = flags.label;
   const holder = entryOf(object, 'labels', label);
   if (holder !== owner) note(`${subject} was claimed for this key by "${holder}", who remains its owner`);
+  if (flags.ttl !== undefined && recordOf(object, label)?.ttlMs !== flags.ttl) {
+    note(`${subject} was claimed for this key with another time to live, which stands; --ttl has no effect`);
+  }
   if (takenFrom === undefined) return;
   note(`${subject} was taken over from "${takenFrom}", whose claim had expired; it may hold what that owner left`);
 }

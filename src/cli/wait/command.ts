@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import { addConnectionFlags, addScopeFlags, addSelectorFlags, parseDuration } from '../flags.ts';
-import { note } from '../output.ts';
 import { GOALS, parseGoal } from './goal.ts';
 
 export function addWait(program: Command): void {
@@ -11,8 +10,6 @@ export function addWait(program: Command): void {
     .requiredOption('--for <goal>', GOALS, parseGoal)
     .option('--timeout <duration>', 'give up after this long; 0 looks once (default: never)', parseDuration)
     .option('--all', 'every object of the type')
-    // Commander repeats a refused argument in its message, control characters included.
-    .configureOutput({ outputError: note })
     .action(async (objects, flags) => (await import('./wait.ts')).wait(objects, flags));
   addConnectionFlags(addScopeFlags(addSelectorFlags(command)));
 }

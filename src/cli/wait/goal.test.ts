@@ -7,3 +7,7 @@ test('reads goals as kubectl writes them', () => {
   expect(parseGoal('condition=Ready=false')).toEqual({ type: 'Ready', status: 'false' });
   for (const text of ['Ready', 'condition=', 'condition=a=b=c', '']) expect(() => parseGoal(text)).toThrow('Write');
 });
+
+test('refuses a second goal, which would silently replace the first', () => {
+  expect(() => parseGoal('delete', 'create')).toThrow('Give --for once');
+});

@@ -7,7 +7,8 @@ export type Goal = 'create' | 'delete' | WantedCondition | WantedField;
 
 export const GOALS = 'condition=TYPE[=STATUS], jsonpath=PATH[=VALUE], create or delete';
 
-export function parseGoal(text: string): Goal {
+export function parseGoal(text: string, previous?: Goal): Goal {
+  if (previous) throw new InvalidArgumentError('Give --for once. For two goals, run the command twice.');
   const word = text.toLowerCase();
   if (word === 'create' || word === 'delete') return word;
   if (word.startsWith('condition')) return parseCondition(text);

@@ -6,8 +6,10 @@ import { livenessLease } from '../model/liveness.ts';
 import type { AggregatorSettings } from './settings.ts';
 
 const TIMEOUT_MS = 10_000;
-/** One protector that cannot be written must not silence the cell for all, so it is waited for only this many times. */
+/** After this many failed recounts in a row, the Lease names a protector as one that it does not speak for. */
 const MAX_FAILURES = 6;
+/** With more such protectors than this, the Lease is not renewed at all. */
+const MAX_FAILING = 100;
 
 /**
  * Renews the cell's liveness Lease for one term, but only while the stored counts can be trusted. That takes fresh
@@ -16,10 +18,12 @@ const MAX_FAILURES = 6;
 export class Heartbeat {
   readonly #settings: AggregatorSettings;
   readonly #term: Leadership;
-  /** The protectors that have yet to be recounted, each with its failed attempts. Undefined while paused. */
-  #awaited: Map<string, number> | undefined;
+  /** The protectors that have yet to be recounted, and are not named as failing. Undefined while paused. */
+  #awaited: Set<string> | undefined;
+  /** How many recounts of each protector have failed since the last that was stored. */
+  readonly #failures = new Map<string, number>();
   #renewing = false;
-  #failing = false;
+  #warned = false;
 
   constructor(settings: AggregatorSettings, term: Leadership) {
     const { clock, liveness } = settings;
@@ -36,7 +40,7 @@ export class Heartbeat {
 
   /** The caches are fresh. Renewals go on once each of these protectors has been recounted. */
   resume(keys: readonly string[]): void {
-    this.#awaited = new Map(keys.map((key) => [key, 0]));
+    this.#awaited = new Set(keys.filter((key) => !this.#isFailing(key)));
     void this.#renew();
   }
 
@@ -44,12 +48,15 @@ export class Heartbeat {
   beginRecount(key: string): (result: 'stored' | 'failed') => void {
     const awaited = this.#awaited;
     return (result) => {
-      const failures = awaited?.get(key);
-      if (!awaited || failures === undefined) return;
-      if (result === 'failed' && failures + 1 < MAX_FAILURES) awaited.set(key, failures + 1);
-      else awaited.delete(key);
-      if (awaited.size === 0) void this.#renew();
+      if (result === 'failed') this.#failures.set(key, (this.#failures.get(key) ?? 0) + 1);
+      else if (awaited === this.#awaited) this.#failures.delete(key);
+      if (result === 'failed' && !this.#isFailing(key)) return;
+      if (awaited?.delete(key) && awaited.size === 0) void this.#renew();
     };
+  }
+
+  #isFailing(key: string): boolean {
+    return (this.#failures.get(key) ?? 0) >= MAX_FAILURES;
   }
 
   /** Never rejects. */
@@ -57,8 +64,10 @@ export class Heartbeat {
     const { core, cell, protectorNamespaces, protectorSelector, liveness, clock, logger, rights } = this.#settings;
     const { signal, guard } = this.#term;
     if (!liveness || this.#awaited?.size !== 0 || this.#renewing) return;
+    const failing = [...this.#failures.keys()].filter((key) => this.#isFailing(key));
+    if (failing.length > MAX_FAILING) return;
     const coverage = { cell, namespaces: protectorNamespaces, selector: protectorSelector };
-    const lease = livenessLease(coverage, { ...liveness, identity: hostname(), now: clock.now() });
+    const lease = livenessLease(coverage, { ...liveness, identity: hostname(), now: clock.now(), failing });
     this.#renewing = true;
     try {
       // A backlog of status writes must not hold it up in the rate limit.
@@ -70,11 +79,11 @@ export class Heartbeat {
         retry: false,
         timeoutMs: TIMEOUT_MS,
       });
-      this.#failing = false;
+      this.#warned = false;
     } catch (err) {
       if (signal.aborted || rights.lacks(err, 'the cell cannot show that it is alive')) return;
-      if (!this.#failing) logger.warn({ err }, 'cannot renew the Lease that shows the cell to be alive');
-      this.#failing = true;
+      if (!this.#warned) logger.warn({ err }, 'cannot renew the Lease that shows the cell to be alive');
+      this.#warned = true;
     } finally {
       this.#renewing = false;
     }

@@ -26,6 +26,8 @@ export interface Renewal {
   readonly identity: string;
   readonly periodMs: number;
   readonly now: number;
+  /** The keys of the protectors whose counts cannot be stored. The renewal does not speak for them. */
+  readonly failing?: readonly string[];
 }
 
 /** The name depends on the whole coverage, so that two installations with one cell id cannot vouch for each other. */
@@ -40,12 +42,13 @@ export function livenessLease({ cell, namespaces, selector }: Coverage, renewal:
     .replace(/[^a-z0-9]+/g, '-')
     .slice(0, 40);
   const hash = fnv1a(JSON.stringify(annotations)).toString(16).padStart(8, '0');
+  const failing = renewal.failing?.toSorted().join(',');
   return {
     metadata: {
       namespace: renewal.namespace,
       name: `kinform-cell-${readable}-${hash}`,
       labels: { [LIVENESS_LABEL]: 'true' },
-      annotations,
+      annotations: { ...annotations, ...(failing && { [LIVENESS_ANNOTATIONS.failing]: failing }) },
     },
     spec: {
       holderIdentity: renewal.identity,
@@ -65,6 +68,7 @@ export interface Silence {
 interface Sighting {
   readonly namespaces: ReadonlySet<string> | undefined;
   readonly selector: readonly Requirement[];
+  readonly failing: ReadonlySet<string>;
   readonly renewTime: string;
   /** On the reader's monotonic clock. */
   readonly renewedAt: number;
@@ -95,6 +99,7 @@ export class Liveness {
     ofCell.set(key, {
       namespaces: namespaces && new Set(namespaces),
       selector,
+      failing: new Set(annotations[LIVENESS_ANNOTATIONS.failing]?.split(',')),
       renewTime,
       // Whatever its time says, it came after the renewal that was seen before it.
       renewedAt: Math.max(time.monotonic - ageMs, last?.renewedAt ?? -Infinity),
@@ -103,13 +108,14 @@ export class Liveness {
     this.#sightings.set(cell, ofCell);
   }
 
-  /** Undefined if no aggregator of the cell that counts for this protector has ever shown that it is alive. */
+  /** Undefined if no Lease of the cell speaks for this protector. */
   silenceOf(cell: string, { metadata }: PodProtector, monotonic: number): Silence | undefined {
     let newest: Sighting | undefined;
     for (const sighting of this.#sightings.get(cell)?.values() ?? []) {
       const covers =
         (sighting.namespaces?.has(metadata.namespace ?? '') ?? true) &&
-        matchesSelector(sighting.selector, metadata.labels);
+        matchesSelector(sighting.selector, metadata.labels) &&
+        !sighting.failing.has(`${metadata.namespace}/${metadata.name}`);
       if (covers && sighting.renewedAt > (newest?.renewedAt ?? -Infinity)) newest = sighting;
     }
     return newest && { ms: monotonic - newest.renewedAt, limitMs: newest.limitMs };

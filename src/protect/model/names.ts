@@ -31,4 +31,5 @@ export const LIVENESS_ANNOTATIONS = {
   cell: 'protect.kinform.dev/cell',
   namespaces: 'protect.kinform.dev/namespaces',
   selector: 'protect.kinform.dev/selector',
+  failing: 'protect.kinform.dev/failing',
 } as const;

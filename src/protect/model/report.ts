@@ -160,7 +160,7 @@ function* problemsOf(
     if (liveness !== 'silent') continue;
     const how =
       lastSeenSeconds === null
-        ? 'has no aggregator that shows itself alive'
+        ? 'has no aggregator that shows itself alive and able to store this count'
         : `has been silent for ${lastSeenSeconds} s`;
     yield ['silent-cell', `cell ${JSON.stringify(cell)} ${how}, so its count may be out of date`];
   }

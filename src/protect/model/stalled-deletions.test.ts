@@ -23,6 +23,9 @@ describe('a deletion that is admitted and asked for again', () => {
     ['has a turn as the next cycle begins', [30, 35, 40, 100, 179, 180], false],
     ['still has it after 19 s', [30, 35, 40, 100, 179, 199], false],
     ['yields again after 20 s', [30, 35, 40, 100, 179, 199, 200], true],
+    ['yields if it asks once a minute, and misses the turn', [30, 90, 150, 210, 270], true],
+    ['is then admitted once it has waited a whole cycle', [30, 90, 150, 210, 270, 330], false],
+    ['and yields again after that', [30, 90, 150, 210, 270, 330, 390], true],
     ['is forgotten after a pause of 90 s', [30, 35, 40, 130], false],
   ])('%s', ([, times, yields]) => {
     expect(retry(times).at(-1)).toBe(yields);

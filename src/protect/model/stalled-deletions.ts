@@ -10,6 +10,7 @@ const TURN = { cycleMs: 180_000, lengthMs: 20_000 };
 interface Attempts {
   readonly firstAt: number;
   lastAt: number;
+  admittedAt: number;
   admissions: number;
 }
 
@@ -38,13 +39,16 @@ export class StalledDeletions {
     this.#attempts.delete(key);
     this.#attempts.set(key, attempts);
     const stalled = attempts.admissions >= STALLED.admissions && monotonic - attempts.firstAt >= STALLED.afterMs;
-    return stalled && now % TURN.cycleMs >= TURN.lengthMs;
+    // A caller with a period of its own, such as a minute, may never ask during a turn.
+    const missedTurn = monotonic - attempts.admittedAt >= TURN.cycleMs;
+    return stalled && !missedTurn && now % TURN.cycleMs >= TURN.lengthMs;
   }
 
   admitted(subject: Subject, monotonic: number): void {
-    const attempts = this.#attempts.get(keyOf(subject));
-    if (attempts) attempts.admissions++;
-    else this.#attempts.set(keyOf(subject), { firstAt: monotonic, lastAt: monotonic, admissions: 1 });
+    const key = keyOf(subject);
+    const { firstAt = monotonic, admissions = 0 } = this.#attempts.get(key) ?? {};
+    this.#attempts.delete(key);
+    this.#attempts.set(key, { firstAt, lastAt: monotonic, admittedAt: monotonic, admissions: admissions + 1 });
   }
 }
 

@@ -38,7 +38,7 @@ export async function status(names: readonly string[], flags: StatusFlags): Prom
     for (const line of found.unchecked) note(`warning: ${line}`);
     if (found.protectors.length === 0) {
       const where = `${selector ? ` with the labels ${selector}` : ''}${namespaces ? ` in ${namespaces.join(', ')}` : ''}`;
-      note(`there are no PodProtectors${where}`);
+      throw new ExitError(`there are no PodProtectors${where}, so nothing is protected`, ExitCode.failed);
     }
     if (!found.ok) {
       throw new ExitError('some pods are unprotected, or a cell is not known to be alive', ExitCode.failed);

@@ -34,7 +34,7 @@ export interface Workload {
 }
 
 export interface Survey {
-  /** False if anything is unprotected or silent, or if the cells' liveness is unknown. */
+  /** False if there is no protector, if anything is unprotected or silent, or if the cells' liveness is unknown. */
   readonly ok: boolean;
   readonly protectors: readonly ProtectorReport[];
   /** Those that are selected for protection and have no protector. */
@@ -92,7 +92,7 @@ export async function survey(kube: Kube, options: SurveyOptions): Promise<Survey
   const isSound = ({ problems, cells }: ProtectorReport): boolean =>
     problems.every(({ critical }) => !critical) && cells.every((cell) => cell.liveness === 'alive');
   return {
-    ok: protectors.every(isSound) && unprotectedWorkloads.length === 0,
+    ok: protectors.length > 0 && protectors.every(isSound) && unprotectedWorkloads.length === 0,
     protectors,
     unprotectedWorkloads,
     unchecked,
