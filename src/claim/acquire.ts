@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { KubeObject } from '../api/object.ts';
-import { mayHaveHappened } from '../client/errors.ts';
+import { isOutage, mayHaveHappened } from '../client/errors.ts';
 import type { JsonPatchOperation } from '../client/options.ts';
 import { notStoredError } from './errors.ts';
-import { isOutage, persist } from './failures.ts';
+import { persist } from './failures.ts';
 import { guardedPatch, type Target } from './guarded-patch.ts';
 import { renewPatch, takePatch } from './patches.ts';
 import { type ClaimRecord, type ClaimTerms, entryOf, keyLabel, lastUserOf, recordOf } from './record.ts';

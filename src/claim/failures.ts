@@ -1,19 +1,13 @@
-import { ApiError, ConnectionError, fromWebhook, isMissingObject } from '../client/errors.ts';
+import { ApiError, fromWebhook, isMissingObject, isOutage } from '../client/errors.ts';
 import { Scope, sleep } from '../core/abort.ts';
 import { backoffMs, jitter } from '../core/backoff.ts';
 import type { Clock } from '../core/clock.ts';
-import { DecodeError, TimeoutError, toError } from '../core/errors.ts';
+import { TimeoutError, toError } from '../core/errors.ts';
 
 /** A failed JSON-patch `test` is a 422 with no causes. Validation and admission policies list theirs. */
 export function isFailedCondition(error: unknown): boolean {
   if (!(error instanceof ApiError) || fromWebhook(error)) return false;
   return isMissingObject(error) || error.code === 409 || (error.code === 422 && !error.status.details?.causes?.length);
-}
-
-/** No verdict came, so asking again may help. */
-export function isOutage(error: unknown): boolean {
-  if (error instanceof ApiError) return (error.code >= 500 || error.code === 429) && !fromWebhook(error);
-  return error instanceof ConnectionError || error instanceof TimeoutError || error instanceof DecodeError;
 }
 
 export interface PersistOptions {

@@ -1,12 +1,12 @@
 import { keyOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
-import { ApiError } from '../client/errors.ts';
+import { ApiError, isOutage } from '../client/errors.ts';
 import { onAbort, Scope } from '../core/abort.ts';
 import { toError } from '../core/errors.ts';
 import { acquire, type Grant } from './acquire.ts';
 import { ConcurrencyLimit, STALL_MS } from './concurrency-limit.ts';
 import { ClaimError } from './errors.ts';
-import { isOutage, persist } from './failures.ts';
+import { persist } from './failures.ts';
 import type { Target } from './guarded-patch.ts';
 import type { HeldClaim } from './held-claim.ts';
 import type { Members } from './members.ts';

@@ -1,4 +1,4 @@
-import { KinformError, UsageError } from '../core/errors.ts';
+import { DecodeError, KinformError, TimeoutError, UsageError } from '../core/errors.ts';
 
 export interface StatusCause {
   readonly reason?: string;
@@ -103,6 +103,12 @@ export function fromWebhook({ status }: ApiError): boolean {
 /** Whether the server said that an object is absent. Any other 404 is about the resource, or comes from a proxy. */
 export function isMissingObject(error: unknown): boolean {
   return error instanceof NotFoundError && Boolean(error.status.details?.name) && !fromWebhook(error);
+}
+
+/** No verdict came, so asking again may help. */
+export function isOutage(error: unknown): boolean {
+  if (error instanceof ApiError) return (error.code >= 500 || error.code === 429) && !fromWebhook(error);
+  return error instanceof ConnectionError || error instanceof TimeoutError || error instanceof DecodeError;
 }
 
 /** Whether a write whose request failed in this way may have happened all the same, or may yet. */

@@ -64,10 +64,20 @@ export class Correlator {
     series.message = combined ? `(combined from similar events): ${message}` : message;
     series.count++;
     series.lastMs = wallMs;
-    // By type, so that chatter does not use up the room for a warning.
-    const budget = this.#budgets.use([about, type], () => new TokenBucket(BUDGET, this.#clock));
+    const budget = this.#budgetOf(about, type);
     if (budget.reserve() === 0) return series;
     budget.refund();
     return undefined;
+  }
+
+  /** Gives back the budget of occurrences whose Event could not be written. */
+  refund(about: string, type: string, occurrences: number): void {
+    const budget = this.#budgetOf(about, type);
+    for (let left = occurrences; left > 0; left--) budget.refund();
+  }
+
+  /** By type, so that chatter does not use up the room for a warning. */
+  #budgetOf(about: string, type: string): TokenBucket {
+    return this.#budgets.use([about, type], () => new TokenBucket(BUDGET, this.#clock));
   }
 }

@@ -4,7 +4,7 @@ import { Event, EventsV1Event } from '../api/builtins.ts';
 import type { Draft, KubeObject } from '../api/object.ts';
 import { timestamp } from '../api/time.ts';
 import type { Kube } from '../client/client.ts';
-import { ForbiddenError, NotFoundError } from '../client/errors.ts';
+import { ForbiddenError, isOutage, NotFoundError } from '../client/errors.ts';
 import { toError, UsageError } from '../core/errors.ts';
 import { checkKnown } from '../core/options.ts';
 import { truncate } from '../core/text.ts';
@@ -29,6 +29,8 @@ interface Waiting {
   readonly about: KubeObject;
   readonly type: string;
   readonly reason: string;
+  /** How many occurrences this one write stands for. */
+  readonly occurrences: number;
 }
 
 export interface EventRecorderOptions {
@@ -84,7 +86,7 @@ export class EventRecorder {
       message: truncate(message, MAX_MESSAGE_LENGTH),
     });
     if (!series || this.#waiting.size >= MAX_WAITING) return;
-    this.#waiting.set(series, { about, type, reason });
+    this.#waiting.set(series, { about, type, reason, occurrences: (this.#waiting.get(series)?.occurrences ?? 0) + 1 });
     this.#sending ??= this.#sendAll();
   }
 
@@ -103,6 +105,8 @@ export class EventRecorder {
         await this.#send(series, waiting);
         this.#failing = false;
       } catch (error) {
+        // Otherwise an outage would leave no room for the Events that follow it.
+        if (isOutage(error)) this.#correlator.refund(waiting.about.metadata.uid, waiting.type, waiting.occurrences);
         // One report for each spell of failures.
         if (!(this.#failing || this.#fence.signal?.aborted)) this.#report(toError(error));
         this.#failing = true;

@@ -26,6 +26,25 @@ describe.concurrent('an EventRecorder outside a controller', () => {
     expect(() => new EventRecorder(kube, { component: '' })).toThrow('`component`');
   });
 
+  it("does not spend an object's budget on the writes that an outage fails", async (context) => {
+    const site = await Site.open(context);
+    const { proxy, kube } = await site.proxy();
+    const about = await kube.create(ConfigMap, { metadata: site.ref('settings') });
+    const recorder = new EventRecorder(kube, { component: 'x', onError: () => {} });
+    const outage = proxy.inject({ respond: { status: 503 } });
+    await eventually(() => {
+      for (let times = 0; times < 30; times++) recorder.record(about, { reason: 'During', message: '' });
+      expect(outage.hits).toBeGreaterThan(3);
+    });
+    outage.remove();
+    await eventually(async () => {
+      recorder.record(about, { reason: 'After', message: '' });
+      expect((await kube.list(Event, { namespace: site.namespace })).items.map(({ reason }) => reason)).toContain(
+        'After',
+      );
+    });
+  });
+
   it('writes nothing when its guard throws, and reports that once', async (context) => {
     const { kube, namespace } = await Site.open(context);
     const about = await kube.create(ConfigMap, { metadata: { namespace, name: 'settings' } });
