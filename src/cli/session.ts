@@ -1,8 +1,9 @@
 import type { ObjectName } from '../api/key.ts';
 import type { Resource } from '../api/resource.ts';
+import { persist } from '../claim/failures.ts';
 import { waitScope } from '../claim/wait-scope.ts';
 import type { Kube } from '../client/client.ts';
-import { isOutage, persist } from '../client/errors.ts';
+import { isOutage } from '../client/errors.ts';
 import { UsageError } from '../core/errors.ts';
 import { type ConnectionFlags, connectWith, namespacesOf, type ScopeFlags } from './flags.ts';
 import { interruptSignal } from './interrupt.ts';

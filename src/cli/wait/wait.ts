@@ -1,5 +1,6 @@
 import type { Resource } from '../../api/resource.ts';
-import { isOutage, persist } from '../../client/errors.ts';
+import { persist } from '../../claim/failures.ts';
+import { isOutage } from '../../client/errors.ts';
 import { TimeoutError, UsageError } from '../../core/errors.ts';
 import { ExitCode, ExitError } from '../exit.ts';
 import { type ConnectionFlags, namespacesOf, type ScopeFlags } from '../flags.ts';
