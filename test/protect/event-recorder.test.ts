@@ -32,16 +32,14 @@ describe.concurrent('an EventRecorder outside a controller', () => {
     const about = await kube.create(ConfigMap, { metadata: site.ref('settings') });
     const recorder = new EventRecorder(kube, { component: 'x', onError: () => {} });
     const outage = proxy.inject({ respond: { status: 503 } });
-    await eventually(() => {
-      for (let times = 0; times < 30; times++) recorder.record(about, { reason: 'During', message: '' });
-      expect(outage.hits).toBeGreaterThan(3);
-    });
+    for (let times = 0; times < 30; times++) recorder.record(about, { reason: 'During', message: '' });
+    await recorder.flush();
+    expect(outage.hits).toBeGreaterThan(0);
     outage.remove();
+    recorder.record(about, { reason: 'After', message: '' });
     await eventually(async () => {
-      recorder.record(about, { reason: 'After', message: '' });
-      expect((await kube.list(Event, { namespace: site.namespace })).items.map(({ reason }) => reason)).toContain(
-        'After',
-      );
+      const { items } = await kube.list(Event, { namespace: site.namespace });
+      expect(items.map(({ reason }) => reason)).toEqual(['After']);
     });
   });
 
