@@ -16,6 +16,8 @@ export interface Session {
   readonly signal: AbortSignal;
   /** Reports an outage once, and its end with undefined. */
   trouble(reason: string | undefined): void;
+  /** Finds the resource that the user typed, through any outage. */
+  resolve(type: string): Promise<Resource>;
 }
 
 export interface SessionOptions {
@@ -45,11 +47,13 @@ export async function inSession(
   const describe = (): string => (outage ? `${doing}: ${outage}` : doing);
   const scope = waitScope(kube.clock, { signal: interruptSignal(), timeoutMs }, describe);
   const { signal } = scope;
-  try {
-    const resolve = (round: AbortSignal): Promise<Resource> => kube.resolve(type, { signal: round });
-    const resource = await persist(kube.clock, { signal, retryIf }, resolve);
+  const resolve = async (text: string): Promise<Resource> => {
+    const resource = await persist(kube.clock, { signal, retryIf }, (round) => kube.resolve(text, { signal: round }));
     trouble(undefined);
-    await work({ kube, resource, signal, trouble });
+    return resource;
+  };
+  try {
+    await work({ kube, resource: await resolve(type), signal, trouble, resolve });
   } finally {
     scope.dispose();
     await kube.close();

@@ -15,3 +15,9 @@ const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 export function terminalSafe(text: string): string {
   return text.replace(UNSAFE, unicodeEscape);
 }
+
+/** Up to `most` of the names, and a count of the rest, as in `a, b and 3 more`. `total` may exceed the names given. */
+export function listOf(names: readonly string[], most: number, total: number = names.length): string {
+  const shown = names.slice(0, most);
+  return `${shown.join(', ')}${total > shown.length ? ` and ${total - shown.length} more` : ''}`;
+}

@@ -1,22 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { Pod } from 'kinform';
 import { expect, test } from 'vitest';
-import { kinformCli } from '../support/process.ts';
-import { isPatch, LABEL, setUp } from './support.ts';
-
-async function commands(count) {
-  const scene = await setUp(count);
-  const run = (line, ...command) =>
-    kinformCli([...line.split(' '), '-n', scene.namespace, ...command], { kubeconfig: scene.proxy.kubeconfig });
-  const makeReady = (pod) =>
-    scene.admin.patch(
-      Pod,
-      pod,
-      { status: { conditions: [{ type: 'Ready', status: 'True' }] } },
-      { subresource: 'status' },
-    );
-  return { ...scene, run, makeReady };
-}
+import { commands, isPatch, LABEL } from './support.ts';
 
 test('claim prints a name or exits 3, and release obeys the holder alone', async () => {
   const { run, held } = await commands(1);

@@ -1,6 +1,7 @@
 import { type Kube, Pod, Pool, type PoolOptions } from 'kinform';
 import { onTestFinished } from 'vitest';
 import { freshNamespace, podDraft, sharedPlane } from '../support/plane.ts';
+import { kinformCli } from '../support/process.ts';
 
 export const LABEL = 'claimed-by';
 export const isPatch = ({ method }) => method === 'PATCH';
@@ -52,4 +53,19 @@ export async function setUp(count: number) {
     writes,
     held: () => holders(admin, namespace),
   };
+}
+
+/** As `setUp`, with a way to run the kinform command in that namespace, through the proxy. */
+export async function commands(count) {
+  const scene = await setUp(count);
+  const run = (line, ...command) =>
+    kinformCli([...line.split(' '), '-n', scene.namespace, ...command], { kubeconfig: scene.proxy.kubeconfig });
+  const makeReady = (pod) =>
+    scene.admin.patch(
+      Pod,
+      pod,
+      { status: { conditions: [{ type: 'Ready', status: 'True' }] } },
+      { subresource: 'status' },
+    );
+  return { ...scene, run, makeReady };
 }

@@ -1,21 +1,8 @@
 import { ConfigMap, Pod } from 'kinform';
 import { expect, test } from 'vitest';
-import { addPods, isWatch, setUp } from '../claim/support.ts';
+import { addPods, commands, isWatch } from '../claim/support.ts';
 import { freshNamespace, uniqueName } from '../support/plane.ts';
 import { kinformCli, Spawned } from '../support/process.ts';
-
-async function commands(count) {
-  const scene = await setUp(count);
-  const run = (line) => kinformCli([...line.split(' '), '-n', scene.namespace], { kubeconfig: scene.proxy.kubeconfig });
-  const makeReady = (pod) =>
-    scene.admin.patch(
-      Pod,
-      pod,
-      { status: { conditions: [{ type: 'Ready', status: 'True' }] } },
-      { subresource: 'status' },
-    );
-  return { ...scene, run, makeReady };
-}
 
 test('wait finishes once a pod is Ready', async () => {
   const { run, pods, makeReady } = await commands(2);

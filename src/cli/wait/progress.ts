@@ -1,9 +1,10 @@
 import type { KubeObject } from '../../api/object.ts';
 import { KinformError, toError } from '../../core/errors.ts';
+import { listOf } from '../../core/text.ts';
 import { note, print } from '../output.ts';
 import { inNamespace, typedName } from '../session.ts';
 import { type Goal, isReached } from './goal.ts';
-import { listOf } from './targets.ts';
+import { MAX_LISTED } from './targets.ts';
 import type { Awaited } from './watches.ts';
 
 /** Keeps track of the objects that have not reached the goal, and prints a line for each that does. */
@@ -58,6 +59,6 @@ export class Progress {
       ({ resource, ref }) =>
         `${typedName(resource, ref.name)}${this.#showNamespaces ? inNamespace(ref.namespace) : ''}`,
     );
-    return `${names.length} of ${this.#total} left: ${listOf(names)}`;
+    return `${names.length} of ${this.#total} left: ${listOf(names, MAX_LISTED)}`;
   }
 }

@@ -1,5 +1,9 @@
 import { UsageError } from '../../core/errors.ts';
+import { listOf } from '../../core/text.ts';
 import type { SelectorFlags } from '../flags.ts';
+
+/** The most objects that one line of a message names. */
+export const MAX_LISTED = 20;
 
 export interface SelectionFlags extends SelectorFlags {
   readonly all?: boolean;
@@ -36,13 +40,5 @@ export function parseTargets(words: readonly string[], flags: SelectionFlags): T
 export function describeTargets(targets: readonly Target[], { selector, fieldSelector }: SelectorFlags): string {
   const matching = [selector, fieldSelector].filter(Boolean).join(' and ');
   const names = targets.map(({ type, name }) => (name ? `${type}/${name}` : type));
-  return `${listOf(names)}${matching && ` with ${matching}`}`;
-}
-
-const MAX_LISTED = 20;
-
-/** Names for one line of a message. */
-export function listOf(names: readonly string[]): string {
-  const more = names.length - MAX_LISTED;
-  return `${names.slice(0, MAX_LISTED).join(', ')}${more > 0 ? ` and ${more} more` : ''}`;
+  return `${listOf(names, MAX_LISTED)}${matching && ` with ${matching}`}`;
 }

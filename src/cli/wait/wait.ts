@@ -1,6 +1,4 @@
 import type { Resource } from '../../api/resource.ts';
-import { persist } from '../../claim/failures.ts';
-import { isOutage } from '../../client/errors.ts';
 import { TimeoutError, UsageError } from '../../core/errors.ts';
 import { ExitCode, ExitError } from '../exit.ts';
 import { type ConnectionFlags, namespacesOf, type ScopeFlags } from '../flags.ts';
@@ -104,19 +102,10 @@ async function awaitAll(
 
 /** The resource of each type as it was typed. Two spellings of one type get the same object. */
 async function resolveTypes(session: Session, targets: readonly Target[]): Promise<Map<string, Resource>> {
-  const { kube, signal } = session;
-  const retryIf = (error: Error): boolean => {
-    if (isOutage(error)) session.trouble(error.message);
-    return isOutage(error);
-  };
   const resources = new Map<string, Resource>();
   for (const type of new Set(targets.map((target) => target.type))) {
     // The session has resolved the first.
-    const resource =
-      resources.size === 0
-        ? session.resource
-        : await persist(kube.clock, { signal, retryIf }, (round) => kube.resolve(type, { signal: round }));
-    session.trouble(undefined);
+    const resource = resources.size === 0 ? session.resource : await session.resolve(type);
     const same = ({ apiVersion, plural }: Resource): boolean =>
       apiVersion === resource.apiVersion && plural === resource.plural;
     resources.set(type, [...resources.values()].find(same) ?? resource);

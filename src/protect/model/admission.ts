@@ -49,7 +49,8 @@ export interface Verdict {
   readonly rollback?: Rollback | undefined;
 }
 
-const MAX_NAMED = 5;
+/** The most pods, or cells, that a denial names. */
+export const MAX_NAMED = 5;
 
 export const UNPROTECTED: Verdict = {
   outcome: 'unprotected',

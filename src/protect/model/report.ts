@@ -102,7 +102,7 @@ export function reportOn(protector: PodProtector, input: ReportInput): Protector
     cells,
     reservations,
   };
-  const problems = [...problemsOf(protector, report)].map(([reason, message]) => ({
+  const problems = [...problemsOf(protector, report, outdated)].map(([reason, message]) => ({
     reason,
     critical: PROBLEMS[reason],
     message,
@@ -137,9 +137,9 @@ function cellReport(
 function* problemsOf(
   protector: PodProtector,
   { cells, reservations, total, available, minAvailable }: Omit<ProtectorReport, 'problems'>,
+  outdated: readonly string[],
 ): Generator<[Problem['reason'], string]> {
   const invalid = selectorError(protector.spec);
-  const outdated = outdatedCells(protector);
   if (invalid) {
     yield ['invalid-selector', invalid.message];
   } else if (!cellsOf(protector).some(({ aggregation }) => aggregation)) {

@@ -1,6 +1,6 @@
 // Turns a decision into an AdmissionReview response, with the message and status code that clients act on.
-import { terminalSafe } from '../../core/text.ts';
-import type { Denial, Verdict } from '../model/admission.ts';
+import { listOf, terminalSafe } from '../../core/text.ts';
+import { type Denial, MAX_NAMED, type Verdict } from '../model/admission.ts';
 import type { HealthCriterion } from '../model/health.ts';
 import { AUDIT_ANNOTATIONS } from '../model/names.ts';
 import type { DenialReason, ReviewStatus } from './options.ts';
@@ -48,10 +48,8 @@ export function refusalOf(key: string, verdict: Verdict, criterion: HealthCriter
   }[reason as string] ?? ['has no pod to spare', `once more pods are ${criterion.toLowerCase()}`];
   const sentences = [
     `PodProtector ${key} ${why} (${numbers}); retry ${when}`,
-    ...(reservedFor.length > 0 ? [`Reserved for: ${listOf(reservedFor, reserved)}`] : []),
-    ...(silentCells.length > 0
-      ? [`Silent cells, counted as empty: ${listOf(silentCells.slice(0, 5), silentCells.length)}`]
-      : []),
+    ...(reservedFor.length > 0 ? [`Reserved for: ${listOf(reservedFor, MAX_NAMED, reserved)}`] : []),
+    ...(silentCells.length > 0 ? [`Silent cells, counted as empty: ${listOf(silentCells, MAX_NAMED)}`] : []),
   ];
   return {
     reason,
@@ -66,10 +64,6 @@ export function refusalOf(key: string, verdict: Verdict, criterion: HealthCriter
 function reasonOf({ outcome, yielded, silentCells = [] }: Verdict): DenialReason {
   if (yielded) return 'stalled';
   return outcome === 'at-minimum' && silentCells.length > 0 ? 'silent-cell' : (outcome as Denial);
-}
-
-function listOf(names: readonly string[], total: number): string {
-  return `${names.join(', ')}${total > names.length ? ` and ${total - names.length} more` : ''}`;
 }
 
 export const isAllowed = ({ refusal, forced }: Decision): boolean => !refusal || forced;

@@ -67,7 +67,7 @@ export class CoreView {
     if (!this.complete) throw new KinformError("the aggregators' Leases have not been read yet");
   }
 
-  /** Whether a cell's counts are not to be trusted. They always are if the Leases may not be read. */
+  /** Whether a cell has been silent for too long. No cell is, if the Leases may not be read. */
   isSilent(protector: PodProtector, cell: CellStatus): boolean {
     const { clock, silentAfterMs } = this.#settings;
     const time = { now: clock.now(), monotonic: clock.monotonic() };
