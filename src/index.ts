@@ -6,6 +6,7 @@ export * from './client/index.ts';
 export * from './cluster/index.ts';
 export * from './controller/index.ts';
 export * from './core/index.ts';
+export * from './crd/index.ts';
 export * from './election/index.ts';
 export * from './events/index.ts';
 export * from './labels/index.ts';

@@ -17,6 +17,12 @@ export interface Resource<T extends KubeObject = KubeObject> extends ResourceDef
   readonly _type?: T;
 }
 
+/** Marks a resource whose objects are created from an `Input`, which may leave out the fields that have defaults. */
+export interface CreatedFrom<Input extends KubeObject> {
+  /** Carries the type for the compiler. It has no value. */
+  readonly _input?: Input;
+}
+
 const NAME = /^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$/;
 
 /** Describes a resource, usually a custom one. */

@@ -1,7 +1,7 @@
 import { Pod } from '../api/builtins.ts';
 import { nameOf, type ObjectRef } from '../api/key.ts';
 import type { Draft, KubeObject, Patch } from '../api/object.ts';
-import type { Resource } from '../api/resource.ts';
+import type { CreatedFrom, Resource } from '../api/resource.ts';
 import type { MetadataOnly, Selected, SelectPath } from '../api/select.ts';
 import { type Clock, systemClock } from '../core/clock.ts';
 import { UsageError } from '../core/errors.ts';
@@ -80,9 +80,9 @@ export class Kube {
     for await (const events of this.reader<T>(resource, { managedFields: true }, 'json').watch(options)) yield* events;
   }
 
-  async create<T extends KubeObject>(
-    resource: Resource<T>,
-    object: NoInfer<Draft<T>>,
+  async create<T extends KubeObject, Input extends KubeObject = T>(
+    resource: Resource<T> & CreatedFrom<Input>,
+    object: NoInfer<Draft<Input>>,
     options: O.WriteOptions = {},
   ): Promise<T> {
     checkOptions('create', options);

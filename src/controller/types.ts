@@ -2,7 +2,7 @@
 
 import type { ObjectName, ObjectRef } from '../api/key.ts';
 import type { Draft, KubeObject, Patch } from '../api/object.ts';
-import type { Resource } from '../api/resource.ts';
+import type { CreatedFrom, Resource } from '../api/resource.ts';
 import type { Informer, ListFilter } from '../cache/types.ts';
 import type { ApplyOptions, DeleteOptions, JsonPatchOperation, PatchOptions, WriteOptions } from '../client/options.ts';
 import type { Logger } from '../core/logger.ts';
@@ -105,9 +105,9 @@ export interface KeyContext {
     options?: ContextApplyOptions,
   ): Promise<O & KubeObject>;
   /** Creates an object, with the reconciled object as the owner. */
-  create<R extends KubeObject>(
-    resource: Resource<R>,
-    object: NoInfer<Draft<R>>,
+  create<R extends KubeObject, Input extends KubeObject = R>(
+    resource: Resource<R> & CreatedFrom<Input>,
+    object: NoInfer<Draft<Input>>,
     options?: WriteOptions & OwnerOptions,
   ): Promise<R>;
   update<R extends KubeObject>(resource: Resource<R>, object: NoInfer<R>, options?: WriteOptions): Promise<R>;
