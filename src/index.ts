@@ -1,4 +1,6 @@
 /// <reference types="node" preserve="true" />
+import './core/bundled-require.ts';
+
 export * from './api/index.ts';
 export * from './cache/index.ts';
 export * from './claim/index.ts';

@@ -1,13 +1,15 @@
 // Installs the package as users do, from a tarball and from a git URL, into empty projects, and uses it there.
 import assert from 'node:assert/strict';
-import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { pathToFileURL } from 'node:url';
-import { promisify } from 'node:util';
+import { startControlPlane } from 'kinform/testing';
+import { checkBundles } from './package/bundles.ts';
+import { run } from './package/run.ts';
 
 const CONSUMER = `
 import assert from 'node:assert/strict';
@@ -41,10 +43,6 @@ const checkout = resolve();
 const scratch = await mkdtemp(join(tmpdir(), 'kinform-package-'));
 const children: ChildProcess[] = [];
 
-async function run(cwd: string, command: string, ...args: string[]): Promise<string> {
-  return (await promisify(execFile)(command, args, { cwd, timeout: 300_000 })).stdout;
-}
-
 /** Starts the installed bin, and resolves with its first line on stdout. */
 async function firstLine(project: string, ...args: string[]): Promise<string> {
   const child = spawn(join(project, 'node_modules/.bin/kinform'), args, { stdio: ['ignore', 'pipe', 'inherit'] });
@@ -53,7 +51,7 @@ async function firstLine(project: string, ...args: string[]): Promise<string> {
   throw new Error(`kinform ${args[0]} printed nothing`);
 }
 
-async function use(name: string, source: string): Promise<void> {
+async function use(name: string, source: string): Promise<string> {
   const project = join(scratch, name);
   await mkdir(project);
   await writeFile(join(project, 'package.json'), '{"private":true,"type":"module"}');
@@ -68,6 +66,7 @@ async function use(name: string, source: string): Promise<void> {
   const event = JSON.parse(await firstLine(project, 'watch', 'ns', '-o', 'json', '--kubeconfig', kubeconfig));
   assert.deepEqual([event.type, event.object.kind], ['ADDED', 'Namespace']);
   console.log(`installed from ${name}: the entry points, their types, sandbox and watch work`);
+  return project;
 }
 
 async function fromTarball(): Promise<void> {
@@ -76,7 +75,9 @@ async function fromTarball(): Promise<void> {
   await run(checkout, 'npx', 'publint', '--strict', tarball);
   await run(checkout, 'npx', 'attw', '--profile', 'esm-only', tarball);
   console.log('publint and are-the-types-wrong are clean');
-  await use('tarball', tarball);
+  const project = await use('tarball', tarball);
+  await using plane = await startControlPlane();
+  await checkBundles(project, plane);
 }
 
 try {

@@ -1,3 +1,5 @@
+import '../core/bundled-require.ts';
+
 export type { KeyPair } from './authority.ts';
 export { type BinaryOptions, findBinaries } from './binaries/find.ts';
 export type { Binaries } from './binaries/inspect.ts';

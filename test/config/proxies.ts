@@ -3,6 +3,7 @@ import http from 'node:http';
 import https from 'node:https';
 import net from 'node:net';
 import { onTestFinished } from 'vitest';
+import { socksServer } from '../../scripts/socks-server.ts';
 import { plane } from './cluster.ts';
 
 /**
@@ -40,24 +41,5 @@ async function connectServer(scheme, login, tunnel) {
     }
     client.write('HTTP/1.1 200 OK\r\n\r\n');
     tunnel(client, url);
-  });
-}
-
-/** RFC 1928 and 1929, for clients that write each message whole. */
-function socksServer(login, tunnel) {
-  return net.createServer(async (client) => {
-    const next = () => new Promise((resolve) => client.once('data', resolve));
-    await next();
-    client.write(Buffer.of(5, login ? 2 : 0));
-    if (login) {
-      const given = await next();
-      const right = `${given.subarray(2, 2 + given[1])}:${given.subarray(3 + given[1])}` === login;
-      client.write(Buffer.of(1, right ? 0 : 1));
-      if (!right) return;
-    }
-    const request = await next();
-    const host = request[3] === 1 ? request.subarray(4, 8).join('.') : request.subarray(5, -2);
-    client.write(Buffer.of(5, 0, 0, 1, 0, 0, 0, 0, 0, 0));
-    tunnel(client, `${host}:${request.readUInt16BE(request.length - 2)}`);
   });
 }
