@@ -2,7 +2,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { ClusterRole, Namespace } from '../api/builtins.ts';
 import type { Kube } from '../client/client.ts';
-import { DecodeError } from '../core/errors.ts';
+import { DecodeError, toError, UsageError } from '../core/errors.ts';
 import type { Endpoint } from './access.ts';
 import type { Authority } from './authority.ts';
 import type { Binaries } from './binaries/inspect.ts';
@@ -52,14 +52,13 @@ export class Cluster {
   /** The controllers stop and start with the API server, so that no test waits out their backoff or their stale caches. */
   async startApiServer(signal: AbortSignal, crds: readonly CrdSource[] = []): Promise<void> {
     if (this.#running.length > 0) return;
-    const { options, binaries, port, admin, endpoint } = this.#parts;
+    const { options, binaries, port, admin } = this.#parts;
     const flags = apiServerFlags(options, binaries, port, this.etcd.url);
     try {
       await this.#run(binaries.apiServer, flags, (signal) => isServing(admin, signal), signal);
       await Promise.all(crds.map((source) => installCrds(admin, source, signal)));
       if (options.controllerManager && binaries.controllerManager) {
-        const flags = controllerManagerFlags(endpoint.kubeconfig);
-        await this.#run(binaries.controllerManager, flags, (signal) => hasAggregatedRoles(admin, signal), signal);
+        await this.#startControllerManager(binaries.controllerManager, signal);
       }
     } catch (error) {
       await this.killApiServer();
@@ -90,6 +89,20 @@ export class Cluster {
 
   async #startEtcd(signal: AbortSignal): Promise<void> {
     (await this.etcd.start(signal)).onCrash(this.#parts.onCrash);
+  }
+
+  async #startControllerManager(path: string, signal: AbortSignal): Promise<void> {
+    const { options, binaries, admin, endpoint } = this.#parts;
+    try {
+      const flags = controllerManagerFlags(options, endpoint.kubeconfig);
+      await this.#run(path, flags, (signal) => hasAggregatedRoles(admin, signal), signal);
+    } catch (cause) {
+      // The names and their aliases differ between versions, so only the program can judge them.
+      const unknown = /"([\w-]+)\\?" is not in the list of known controllers/.exec(toError(cause).message)?.[1];
+      if (!unknown) throw cause;
+      const hint = `"${path} --help" lists them under --controllers`;
+      throw new UsageError(`Kubernetes ${binaries.version} has no controller "${unknown}"; ${hint}`, { cause });
+    }
   }
 
   async #run(

@@ -3,13 +3,14 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { UsageError } from '../core/errors.ts';
 import { checkCount, checkDuration } from '../core/numbers.ts';
+import { checkKnown } from '../core/options.ts';
 import { Authority } from './authority.ts';
 import { findBinaries } from './binaries/find.ts';
 import type { Binaries } from './binaries/inspect.ts';
 import { Cluster } from './cluster.ts';
 import { ControlPlaneError } from './errors.ts';
 import { ControlPlaneHandle, type HandleParts, openHandle } from './handle.ts';
-import type { Abortable, ControlPlaneOptions } from './options.ts';
+import type { Abortable, ControllerManagerOptions, ControlPlaneOptions } from './options.ts';
 import { freePort, LOOPBACK } from './ports.ts';
 import { Workspace } from './workspace.ts';
 
@@ -40,13 +41,25 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   }
 }
 
-function checkOptions({ kubelet, apiServerArgs = [], crds = [] }: ControlPlaneOptions): void {
+function checkOptions({ controllerManager, kubelet, apiServerArgs = [], crds = [] }: ControlPlaneOptions): void {
+  if (typeof controllerManager === 'object' && controllerManager) checkControllers(controllerManager);
   const { nodes = 0, startMs = 0, stopMs = 0 } = (typeof kubelet === 'object' && kubelet) || {};
   checkCount('the number of nodes', nodes, 0, MAX_NODES);
   checkDuration('kubelet.startMs', startMs);
   checkDuration('kubelet.stopMs', stopMs);
   if (!Array.isArray(crds)) throw new UsageError('crds must be a list of CRDs or files');
   if (!Array.isArray(apiServerArgs)) throw new UsageError('apiServerArgs must be a list, such as ["--v=2"]');
+}
+
+function checkControllers(options: ControllerManagerOptions): void {
+  checkKnown('controllerManager', options, ['controllers']);
+  const { controllers = [] } = options;
+  if (!Array.isArray(controllers)) throw new UsageError('controllers must be a list, such as ["job", "cronjob"]');
+  for (const name of controllers) {
+    if (typeof name !== 'string' || !/^[a-z][a-z0-9-]*$/.test(name)) {
+      throw new UsageError(`${JSON.stringify(name)} is not the name of a controller, such as "job" or "cronjob"`);
+    }
+  }
 }
 
 async function launch(options: ControlPlaneOptions, binaries: Binaries): Promise<ControlPlane> {

@@ -4,7 +4,7 @@ import { reportsProgress } from './etcd.ts';
 import type { ControlPlaneOptions } from './options.ts';
 import { LOOPBACK } from './ports.ts';
 
-const CONTROLLERS = [
+const DEFAULT_CONTROLLERS = [
   'deployment',
   'replicaset',
   'statefulset',
@@ -49,12 +49,14 @@ export function apiServerFlags(
   ];
 }
 
-export function controllerManagerFlags(kubeconfig: string): string[] {
+export function controllerManagerFlags({ controllerManager }: ControlPlaneOptions, kubeconfig: string): string[] {
+  const { controllers = [] } = (typeof controllerManager === 'object' && controllerManager) || {};
   return [
     `--kubeconfig=${kubeconfig}`,
     '--leader-elect=false',
     '--secure-port=0',
-    `--controllers=${CONTROLLERS.join(',')}`,
+    `--controllers=${[...DEFAULT_CONTROLLERS, ...controllers].join(',')}`,
+    '--service-account-private-key-file=service-account.key',
     '--kube-api-qps=500',
     '--kube-api-burst=1000',
   ];

@@ -1,3 +1,5 @@
+import type { Pod } from '../api/builtins.ts';
+import type { ObjectRef } from '../api/key.ts';
 import type { Kube } from '../client/client.ts';
 import type { ConnectOptions } from '../client/options.ts';
 import { Scope } from '../core/abort.ts';
@@ -6,6 +8,7 @@ import { Access, type Endpoint, type Identity } from './access.ts';
 import { Authority, type KeyPair } from './authority.ts';
 import type { Binaries } from './binaries/inspect.ts';
 import { type CrdSource, installCrds } from './crds.ts';
+import { type FinishPodOptions, finishPod } from './kubelet/finish-pod.ts';
 import type { Abortable } from './options.ts';
 import { type FaultProxy, type ProxyOptions, startProxy } from './proxy/fault-proxy.ts';
 import { grant, type User, type UserOptions } from './users.ts';
@@ -98,6 +101,14 @@ export class ControlPlaneHandle implements Endpoint, AsyncDisposable {
   /** Installs or updates a CRD, or all those in a file, and resolves once they are served. */
   installCrd(source: CrdSource, options: Abortable = {}): Promise<void> {
     return this.during(options, (signal) => installCrds(this.#parts.admin, source, signal));
+  }
+
+  /**
+   * Reports that a pod's containers have exited, as its kubelet would, and resolves with the pod. It becomes Succeeded
+   * or Failed, unless its `restartPolicy` calls for a restart: then it stays Running, in CrashLoopBackOff.
+   */
+  finishPod(pod: ObjectRef, options: FinishPodOptions = {}): Promise<Pod> {
+    return this.during(options, (signal) => finishPod(this.#parts.admin, pod, options, signal));
   }
 
   /** A certificate for a server of your own on loopback, such as a webhook. Its `caBundle` is `ca`. */

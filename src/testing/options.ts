@@ -11,9 +11,14 @@ export interface KubeletOptions {
   readonly stopMs?: number | undefined;
 }
 
+export interface ControllerManagerOptions {
+  /** Controllers to run beside the default ones, named as for kube-controller-manager's `--controllers`: `job`, `cronjob`. */
+  readonly controllers?: readonly string[] | undefined;
+}
+
 export interface ControlPlaneOptions extends BinaryOptions {
   /** Run kube-controller-manager, for Deployments, StatefulSets, garbage collection and the deletion of namespaces. */
-  readonly controllerManager?: boolean | undefined;
+  readonly controllerManager?: boolean | ControllerManagerOptions | undefined;
   /** The programs to run. Default: what `findBinaries` gives for these options. */
   readonly binaries?: Binaries | undefined;
   /** Run a stand-in that binds pods, marks them Ready and finishes their deletion. No container runs. */

@@ -32,3 +32,19 @@ test('refuses a version that is not one', async () => {
   const outcome = await kinformCli(['sandbox', '--kubernetes-version', 'newest']).exited;
   expect(outcome).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining('such as "1.34"') });
 });
+
+test('runs a command against the sandbox, with more controllers, and ends with its exit code', async () => {
+  const script = `
+    kubectl create job work --image example.invalid/work:1 >&2
+    until kubectl annotate pods --all kinform.test/exit-code=0 | grep annotated >&2; do sleep 0.1; done
+    kubectl wait --for condition=Complete job/work --timeout 60s >&2 && echo "$KINFORM_SANDBOX" && exit 7`;
+  const outcome = await kinformCli(['sandbox', '--controllers', 'job, cronjob', '--', 'sh', '-ec', script]).exited;
+  expect(outcome).toMatchObject({ code: 7, stdout: expect.stringMatching(/^\S+\/kubeconfig\n$/) });
+  expect(outcome.stderr).toContain(`export KUBECONFIG=${outcome.stdout}`);
+  expect(existsSync(dirname(outcome.stdout))).toBe(false);
+});
+
+test('refuses controllers without the controller manager', async () => {
+  const outcome = await kinformCli(['sandbox', '--controllers', 'job', '--no-controller-manager']).exited;
+  expect(outcome).toMatchObject({ code: 2, stderr: expect.stringContaining('cannot be used with') });
+});

@@ -16,7 +16,11 @@ export default async function setup(project: TestProject) {
   const compiled = compile();
   project.provide('compiled', compiled);
   const crds = CRDS.map((path) => new URL(`../../${path}`, import.meta.url));
-  const plane = await startControlPlane({ controllerManager: true, kubelet: true, crds });
+  const plane = await startControlPlane({
+    controllerManager: { controllers: ['job', 'cronjob'] },
+    kubelet: true,
+    crds,
+  });
   project.provide('plane', plane.address);
   // No test, and no process that one starts, may find the developer's own cluster.
   process.env.KUBECONFIG = `${plane.dir}/no-kubeconfig`;

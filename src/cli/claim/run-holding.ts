@@ -4,7 +4,7 @@ import { toError } from '../../core/errors.ts';
 import { ExitCode, ExitError } from '../exit.ts';
 import { interruptSignal } from '../interrupt.ts';
 import { note } from '../output.ts';
-import { runInGroup } from './process-group.ts';
+import { runInGroup } from '../process-group.ts';
 
 const MAX_GRACE_MS = 10_000;
 /** A claim that cannot be renewed ends a fifth of its time to live before others may take it. This fits within that. */

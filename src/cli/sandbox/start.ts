@@ -7,5 +7,5 @@ export async function startSandbox(options: ControlPlaneOptions): Promise<Contro
   const lacking = options.controllerManager && !binaries.controllerManager;
   if (lacking) note('warning: without kube-controller-manager, Deployments make no pods; install micromamba to get it');
   note(`starting Kubernetes ${binaries.version} on etcd ${binaries.etcdVersion}`);
-  return startControlPlane({ ...options, binaries, controllerManager: options.controllerManager && !lacking });
+  return startControlPlane({ ...options, binaries, controllerManager: !lacking && options.controllerManager });
 }

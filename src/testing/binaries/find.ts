@@ -4,6 +4,7 @@ import { toError, UsageError } from '../../core/errors.ts';
 import { ControlPlaneError } from '../errors.ts';
 import { binDirOf, ensureInstalled, type InstallContext, type Package } from './cache.ts';
 import { condaPackage } from './conda.ts';
+import type { ControllerManagerOptions } from '../options.ts';
 import { type Binaries, findProgram, inspect } from './inspect.ts';
 import { controllerManagerPackage, envtestPackage } from './releases.ts';
 import { satisfies } from './versions.ts';
@@ -14,7 +15,7 @@ export interface BinaryOptions {
   /** Such as `1.34` or `1.29.4`. Default: `KINFORM_KUBERNETES_VERSION`, else whatever is installed, else 1.34. */
   readonly version?: string | undefined;
   /** Also get kube-controller-manager, where it can be had. */
-  readonly controllerManager?: boolean | undefined;
+  readonly controllerManager?: boolean | ControllerManagerOptions | undefined;
   /** Hears of installations and downloads. Default: lines on stderr. */
   readonly onProgress?: ((message: string) => void) | undefined;
   readonly signal?: AbortSignal | undefined;

@@ -2,17 +2,38 @@ import type { Node, Pod } from '../../api/builtins.ts';
 import type { Draft } from '../../api/object.ts';
 
 /** On a pod, as a label or an annotation, the value `ignore` leaves it alone. The stand-in's own nodes carry it too. */
-const KUBELET_KEY = 'kinform.test/kubelet';
+export const KUBELET_KEY = 'kinform.test/kubelet';
+/** An annotation that makes a running pod's containers exit with this code, once. */
+export const EXIT_CODE_KEY = 'kinform.test/exit-code';
+const JOB_FINALIZER = 'batch.kubernetes.io/job-tracking';
 
-export type Step = 'bind' | 'start' | 'finish';
+export type Step = 'bind' | 'start' | 'exit' | 'delete';
 
 /** What a scheduler or a kubelet would do next. A pod is started once, so a test may change its status afterwards. */
-export function nextStep({ metadata, spec, status }: Pod): Step | undefined {
+export function nextStep(pod: Pod): Step | undefined {
+  const { metadata, spec, status } = pod;
   if ((metadata.labels?.[KUBELET_KEY] ?? metadata.annotations?.[KUBELET_KEY]) === 'ignore') return undefined;
-  if (metadata.deletionTimestamp) return metadata.deletionGracePeriodSeconds ? 'finish' : undefined;
+  if (metadata.deletionTimestamp)
+    return metadata.deletionGracePeriodSeconds || isAwaitedByJob(pod) ? 'delete' : undefined;
+  if (status?.phase === 'Running' && requestedExitCode(pod) !== undefined) return 'exit';
   if (status?.phase !== 'Pending') return undefined;
   if (spec?.nodeName) return 'start';
   return spec?.schedulerName === 'default-scheduler' && !spec.schedulingGates?.length ? 'bind' : undefined;
+}
+
+export function hasEnded({ status }: Pod): boolean {
+  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
+}
+
+/** The Job controller may hold a deleted pod, and its Job, until the pod is Succeeded or Failed. */
+export function isAwaitedByJob(pod: Pod): boolean {
+  return !hasEnded(pod) && (pod.metadata.finalizers?.includes(JOB_FINALIZER) ?? false);
+}
+
+/** Undefined if the pod has no such annotation, or its value is not a code from 0 to 255. */
+export function requestedExitCode({ metadata }: Pod): number | undefined {
+  const text = metadata.annotations?.[EXIT_CODE_KEY] ?? '';
+  return /^\d+$/.test(text) && Number(text) <= 255 ? Number(text) : undefined;
 }
 
 /** A node that a test made takes only the pods that select it. */
@@ -29,25 +50,5 @@ export function nodeDraft(name: string, now: string): Draft<Node> {
   return {
     metadata: { name, labels: { [KUBELET_KEY]: 'node', 'kubernetes.io/hostname': name, 'kubernetes.io/os': 'linux' } },
     status: { capacity, allocatable: capacity, conditions: [ready] },
-  };
-}
-
-/** The status of a pod whose containers all run and are ready. `serial` picks its address. */
-export function runningStatus({ spec, status }: Pod, serial: number, now: string): NonNullable<Pod['status']> {
-  const podIP = `10.${128 + ((serial >> 16) & 127)}.${(serial >> 8) & 255}.${serial & 255}`;
-  const types = ['PodScheduled', 'Initialized', 'ContainersReady', 'Ready'];
-  return {
-    phase: 'Running',
-    podIP,
-    podIPs: [{ ip: podIP }],
-    startTime: now,
-    conditions: [
-      ...(status?.conditions ?? []).filter(({ type }) => !types.includes(type)),
-      ...types.map((type) => ({ type, status: 'True' as const, lastTransitionTime: now })),
-    ],
-    containerStatuses: spec?.containers.map(({ name, image = '' }) => {
-      const state = { running: { startedAt: now } };
-      return { name, image, imageID: image, ready: true, started: true, restartCount: 0, state };
-    }),
   };
 }

@@ -4,12 +4,12 @@ import { sleep } from '../../core/abort.ts';
 import { backoffMs } from '../../core/backoff.ts';
 import { systemClock } from '../../core/clock.ts';
 import type { KubeletOptions } from '../options.ts';
-import { fits, nextStep, nodeDraft, runningStatus, type Step } from './decisions.ts';
+import { EXIT_CODE_KEY, fits, isAwaitedByJob, nextStep, nodeDraft, requestedExitCode, type Step } from './decisions.ts';
 import { mirror, RETRY_MS } from './mirror.ts';
+import { exitedStatus, runningStatus, timestamp } from './pod-status.ts';
 
-function timestamp(): string {
-  return new Date().toISOString().replace(/\.\d+Z$/, 'Z');
-}
+/** The exit code of a process that SIGTERM ended. */
+const TERMINATED = 143;
 
 export async function registerNodes(kube: Kube, { nodes = 3 }: KubeletOptions, signal: AbortSignal): Promise<void> {
   const drafts = Array.from({ length: nodes }, (_, index) => nodeDraft(`node-${index + 1}`, timestamp()));
@@ -60,21 +60,31 @@ export class Kubelet {
       }
     }
     this.#busy.delete(task);
+    // A request to exit again may have come while the last one was still being written.
+    const latest = this.#pods.get(seen.metadata.uid);
+    if (step === 'exit' && latest && latest !== seen && !signal.aborted) void this.#tend(latest, signal);
   }
 
   #delayMs(step: Step, { metadata }: Pod): number {
     const { startMs = 0, stopMs = 0 } = this.#options;
-    if (step === 'finish') return Math.min(stopMs, (metadata.deletionGracePeriodSeconds ?? 0) * 1000);
+    if (step === 'delete') return Math.min(stopMs, (metadata.deletionGracePeriodSeconds ?? 0) * 1000);
     return step === 'start' ? startMs : 0;
   }
 
   async #take(step: Step, pod: Pod, signal: AbortSignal): Promise<void> {
     const { name, uid, resourceVersion } = pod.metadata;
-    if (step === 'finish') {
+    const report = (status: Pod['status'], annotations?: Record<string, null>): Promise<Pod> => {
+      const patch = { metadata: { resourceVersion, annotations }, status };
+      return this.#kube.patch(Pod, pod, patch, { subresource: 'status', signal });
+    };
+    if (step === 'delete') {
+      if (isAwaitedByJob(pod)) await report(exitedStatus(pod, { exitCode: TERMINATED }, timestamp()));
       await this.#kube.delete(Pod, pod, { gracePeriodSeconds: 0, preconditions: { uid }, signal });
     } else if (step === 'start') {
-      const status = runningStatus(pod, ++this.#started, timestamp());
-      await this.#kube.patch(Pod, pod, { metadata: { resourceVersion }, status }, { subresource: 'status', signal });
+      await report(runningStatus(pod, ++this.#started, timestamp()));
+    } else if (step === 'exit') {
+      // The same write removes the annotation, so that a pod that restarts does not exit again.
+      await report(exitedStatus(pod, { exitCode: requestedExitCode(pod) }, timestamp()), { [EXIT_CODE_KEY]: null });
     } else {
       const nodes = [...this.#nodes.values()].filter((node) => fits(pod, node));
       const node = nodes[this.#bound++ % nodes.length];

@@ -1,10 +1,10 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
-import { abortable, sleep } from '../../core/abort.ts';
-import { systemClock } from '../../core/clock.ts';
-import { ExitError } from '../exit.ts';
-import { divertSignals } from '../interrupt.ts';
+import { abortable, sleep } from '../core/abort.ts';
+import { systemClock } from '../core/clock.ts';
+import { ExitError } from './exit.ts';
+import { divertSignals } from './interrupt.ts';
 
 export interface RunOptions {
   readonly env: NodeJS.ProcessEnv;
@@ -62,7 +62,7 @@ async function runWatched(
 
 /**
  * It reads a group's id from its input, which closes when this process dies, even of SIGKILL. It then kills that group,
- * whose claim nobody renews.
+ * which would otherwise run on with a claim that nobody renews, or a sandbox that is gone.
  */
 function startWatchdog(): ChildProcess {
   const script = 'read group || exit; read _; kill -s KILL -- "-$group"';
