@@ -56,7 +56,7 @@ export class Cluster {
     const flags = apiServerFlags(options, binaries, port, this.etcd.url);
     try {
       await this.#run(binaries.apiServer, flags, (signal) => isServing(admin, signal), signal);
-      await Promise.all(crds.map((source) => installCrds(admin, source, signal)));
+      await installCrds(admin, crds, signal);
       if (options.controllerManager && binaries.controllerManager) {
         await this.#startControllerManager(binaries.controllerManager, signal);
       }

@@ -47,7 +47,7 @@ function checkOptions({ controllerManager, kubelet, apiServerArgs = [], crds = [
   checkCount('the number of nodes', nodes, 0, MAX_NODES);
   checkDuration('kubelet.startMs', startMs);
   checkDuration('kubelet.stopMs', stopMs);
-  if (!Array.isArray(crds)) throw new UsageError('crds must be a list of CRDs or files');
+  if (!Array.isArray(crds)) throw new UsageError('crds must be a list of defined resources, CRDs or files');
   if (!Array.isArray(apiServerArgs)) throw new UsageError('apiServerArgs must be a list, such as ["--v=2"]');
 }
 

@@ -1,24 +1,48 @@
 import { fileURLToPath } from 'node:url';
 import { CustomResourceDefinition } from '../api/builtins.ts';
 import type { Draft } from '../api/object.ts';
-import { resource } from '../api/resource.ts';
+import { type Resource, resource, sameResource } from '../api/resource.ts';
 import type { Kube } from '../client/client.ts';
 import { parseDocuments } from '../client/config/documents.ts';
 import { readTextFile } from '../client/config/files.ts';
 import { Scope } from '../core/abort.ts';
 import { UsageError } from '../core/errors.ts';
+import { crdOf } from '../crd/crd.ts';
+import { type DefinedResource, isDefined } from '../crd/define.ts';
 import { until } from './until.ts';
 
 type Crd = Draft<CustomResourceDefinition>;
 
-/** A CRD, or the path or URL of a YAML or JSON file that holds some. */
-export type CrdSource = string | URL | Crd;
+/** A defined resource, a CRD, or the path or URL of a YAML or JSON file that holds CRDs. */
+export type CrdSource = string | URL | Crd | DefinedResource;
 
-export async function installCrds(admin: Kube, source: CrdSource, signal: AbortSignal): Promise<void> {
-  const crds = typeof source === 'string' || source instanceof URL ? await readCrds(source) : [source];
+export async function installCrds(
+  admin: Kube,
+  sources: CrdSource | readonly CrdSource[],
+  signal: AbortSignal,
+): Promise<void> {
+  const crds = await crdsFrom([sources].flat());
   const options = { force: true, signal };
   const applied = await Promise.all(crds.map((crd) => admin.apply(CustomResourceDefinition, unowned(crd), options)));
   await Promise.all(applied.map((crd) => served(admin, crd, signal)));
+}
+
+/** The versions of a defined resource make one CRD between them. */
+async function crdsFrom(sources: readonly CrdSource[]): Promise<Crd[]> {
+  const defined = [...new Set(sources)].filter((source): source is DefinedResource => isDefined(source as Resource));
+  const crds: Crd[] = [];
+  for (const source of new Set(sources)) {
+    if (typeof source === 'string' || source instanceof URL) crds.push(...(await readCrds(source)));
+    else if (isDefined(source as Resource)) {
+      const versions = defined.filter((other) => sameResource(other, source as Resource));
+      if (versions[0] === source) crds.push(crdOf(...versions));
+    } else if ((source as Crd | undefined)?.spec) crds.push(source as Crd);
+    else
+      throw new UsageError(
+        'to install a CRD, give the CRD, its file, or what defineResource returns; resource() has no schema',
+      );
+  }
+  return crds;
 }
 
 async function readCrds(source: string | URL): Promise<Crd[]> {

@@ -98,8 +98,8 @@ export class ControlPlaneHandle implements Endpoint, AsyncDisposable {
     });
   }
 
-  /** Installs or updates a CRD, or all those in a file, and resolves once they are served. */
-  installCrd(source: CrdSource, options: Abortable = {}): Promise<void> {
+  /** Installs or updates CRDs, and resolves once they are served. Give a defined resource's versions in one list. */
+  installCrd(source: CrdSource | readonly CrdSource[], options: Abortable = {}): Promise<void> {
     return this.during(options, (signal) => installCrds(this.#parts.admin, source, signal));
   }
 

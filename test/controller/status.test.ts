@@ -94,7 +94,9 @@ test('deleting a Job deletes its pods, unless a policy says otherwise', async ()
   const { run, make, all, namespace } = await running();
   const { spec, metadata } = podDraft(namespace, 'p', { inert: true });
   for (const [name, options] of Object.entries({ deleted: {}, orphaned: { propagationPolicy: 'Orphan' } })) {
-    const job = await make(Job, name, { spec: { parallelism: 0, template: { spec: { ...spec, restartPolicy: 'Never' } } } });
+    const job = await make(Job, name, {
+      spec: { parallelism: 0, template: { spec: { ...spec, restartPolicy: 'Never' } } },
+    });
     const ownerReferences = [{ apiVersion: 'batch/v1', kind: 'Job', name, uid: job.metadata.uid }];
     await make(Pod, name, { metadata: { annotations: metadata.annotations, ownerReferences }, spec });
     await run((ctx) => ctx.delete(Job, job, options));

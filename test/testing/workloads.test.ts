@@ -2,7 +2,9 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import {
   ConfigMap,
+  CustomResourceDefinition,
   Deployment,
+  defineResource,
   ForbiddenError,
   type Kube,
   Namespace,
@@ -14,6 +16,7 @@ import {
 import type { ControlPlaneHandle } from 'kinform/testing';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
+import { z } from 'zod';
 import { freshNamespace, podDraft, sharedPlane, uniqueName } from '../support/plane.ts';
 import { widgets } from './widgets.ts';
 
@@ -109,6 +112,22 @@ test('installs the CRDs of a file saved on Windows, and they are served at once'
   await plane.installCrd(path);
   for (const { Widget } of [first, second]) expect((await kube.list(Widget, { retry: false })).items).toEqual([]);
   await expect(plane.installCrd(widgets(first.Widget.group, 'rivals').crd)).rejects.toThrow('already in use');
+});
+
+test('installs defined resources, with the versions of one kind in one CRD', async () => {
+  const group = `${uniqueName()}.example.com`;
+  const define = (kind, version) => {
+    const spec = z.object({ size: z.int().default(1) });
+    return defineResource({ group, version, kind, plural: `${kind.toLowerCase()}s`, namespaced: true, spec });
+  };
+  const [V1, V2, Bolt, Nut] = [define('App', 'v1'), define('App', 'v2'), define('Bolt', 'v1'), define('Nut', 'v1')];
+  await Promise.all([plane.installCrd([V1, Bolt, V2, V1]), plane.installCrd(Nut)]);
+  const { spec } = await kube.get(CustomResourceDefinition, `apps.${group}`);
+  expect(spec.versions.map(({ name }) => name).sort()).toEqual(['v1', 'v2']);
+  const metadata = { namespace: await freshNamespace(kube), name: 'one' };
+  for (const type of [V2, Bolt, Nut])
+    expect((await kube.create(type, { metadata, spec: {} })).spec).toEqual({ size: 1 });
+  await expect(plane.installCrd(widgets().Widget)).rejects.toThrow('resource() has no schema');
 });
 
 test('refuses a file that is absent or holds no CRD', async () => {
