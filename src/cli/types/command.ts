@@ -26,7 +26,7 @@ export function addTypes(program: Command): void {
   addConnectionFlags(command).action(async (resources: string[], flags: TypesFlags) => {
     const crds = await read(resources, flags);
     const { generateModule } = await import('./module.ts');
-    const source = await generateModule(crds);
+    const source = generateModule(crds);
     // From here on, a reader that goes away ends the command quietly.
     interruptSignal();
     for (const line of source.trimEnd().split('\n')) print(line);

@@ -94,6 +94,57 @@ test('a CRD becomes a descriptor and readonly types, with its descriptions', asy
   `);
 });
 
+test('unions and aliases keep the layout that users have committed', async () => {
+  const choice = (count, rest = {}) => ({
+    ...string,
+    enum: Array.from({ length: count }, (_, index) => `${index}`.repeat(32)),
+    ...rest,
+  });
+  const spec = object({
+    quoted: { ...string, enum: ["it's", 'a "b"', 'a "b"'], nullable: true },
+    movesToTheNextLineAsItIsLong: choice(3),
+    long: choice(4),
+    longOrNull: choice(4, { nullable: true }),
+    grid: array(array({ type: 'integer', enum: [1, 2] })),
+    map: { type: 'object', additionalProperties: { 'x-kubernetes-int-or-string': true, nullable: true } },
+  });
+  const source = await generate([crd(spec)]);
+  expect(source.slice(source.indexOf('export type'))).toMatchInlineSnapshot(`
+    "export type AppSpecGridItemItem = 1 | 2;
+    export type AppSpecGridItem = readonly AppSpecGridItemItem[];
+
+    export interface App {
+      readonly apiVersion?: string;
+      readonly kind?: string;
+      readonly metadata: kinform.StoredMeta;
+      readonly spec?: AppSpec;
+    }
+    export interface AppSpec {
+      readonly quoted?: ("it's" | 'a "b"') | null;
+      readonly movesToTheNextLineAsItIsLong?:
+        '00000000000000000000000000000000' | '11111111111111111111111111111111' | '22222222222222222222222222222222';
+      readonly long?:
+        | '00000000000000000000000000000000'
+        | '11111111111111111111111111111111'
+        | '22222222222222222222222222222222'
+        | '33333333333333333333333333333333';
+      readonly longOrNull?:
+        | (
+            | '00000000000000000000000000000000'
+            | '11111111111111111111111111111111'
+            | '22222222222222222222222222222222'
+            | '33333333333333333333333333333333'
+          )
+        | null;
+      readonly grid?: readonly AppSpecGridItem[];
+      readonly map?: {
+        readonly [k: string]: number | string | null;
+      };
+    }
+    "
+  `);
+});
+
 test('the compiler accepts what the schema allows, and refuses the rest', async () => {
   const spec = object(
     {

@@ -1,6 +1,6 @@
-import type { JSONSchema } from 'json-schema-to-typescript';
 import { Fields } from '../../client/config/fields.ts';
 import { LimitError } from '../../core/errors.ts';
+import type { Field, NamedType, Type } from './declarations.ts';
 import { type Names, pascalCase } from './names.ts';
 
 export const MAX_DEPTH = 100;
@@ -8,7 +8,7 @@ export const MAX_DEPTH = 100;
 const MAX_SCHEMA_SIZE = 16 * 1024 * 1024;
 const FIELD_SIZE = 64;
 
-const UNKNOWN = 'unknown';
+const UNKNOWN = keyword('unknown');
 const SCALARS = new Map<string, 'string' | 'number' | 'boolean'>([
   ['string', 'string'],
   ['integer', 'number'],
@@ -27,8 +27,7 @@ interface Place {
 }
 
 /**
- * Turns structural schemas into the generator's input. That input is built afresh, keyword by keyword: the generator
- * pastes `tsType` into its output and follows `$ref`, so nothing that a CRD says is handed over as it stands.
+ * Turns structural schemas into types.
  * `allOf`, `anyOf`, `oneOf` and `not` are left out, since in a structural schema they only restrict values.
  */
 export class SchemaConverter {
@@ -39,34 +38,32 @@ export class SchemaConverter {
     this.#names = names;
   }
 
-  /** The schema of a whole object, whose type is declared under `placeholder`. */
-  convert(schema: Fields, placeholder: string): JSONSchema {
-    const place = { subject: schema.subject, path: '', name: this.#names.resolve(placeholder), depth: 0 };
+  /** The type of a whole object, under a name that is already declared. */
+  convert(schema: Fields, name: string): NamedType {
+    const place = { subject: schema.subject, path: '', name, depth: 0 };
     const description = this.#enter(schema, place);
-    const identity = {
-      apiVersion: { type: 'string' },
-      kind: { type: 'string' },
-      metadata: meta('StoredMeta'),
-    } as const;
-    return { ...this.#struct(schema, place, identity, ['metadata']), title: placeholder, ...description };
+    return {
+      kind: 'named',
+      name,
+      description,
+      type: this.#struct(schema, place, identity('StoredMeta'), ['metadata']),
+    };
   }
 
-  #value(node: Fields, place: Place): JSONSchema {
+  #value(node: Fields, place: Place): Pick<Field, 'type' | 'description'> {
     const description = this.#enter(node, place);
     const shape = this.#shape(node, place);
-    const nullable = node.flag('nullable') && shape.tsType !== UNKNOWN;
-    // A named type takes its description along, and would leave the field without one.
-    const wrapped = nullable ? { anyOf: [shape, { type: 'null' } as const] } : shape.title ? { anyOf: [shape] } : shape;
-    return { ...wrapped, ...description };
+    const nullable = node.flag('nullable') && shape !== UNKNOWN;
+    return { type: nullable ? union([shape, keyword('null')]) : shape, description };
   }
 
-  /** Checks the limits, and gives the node's description if it has one. */
-  #enter(node: Fields, { subject, depth }: Place): JSONSchema {
+  /** Checks the limits, and gives the node's description. */
+  #enter(node: Fields, { subject, depth }: Place): string {
     if (depth > MAX_DEPTH) throw new LimitError(`${subject} nests deeper than the limit of ${MAX_DEPTH} levels`);
     if (node.raw('$ref')) throw node.error('a CRD cannot use "$ref"; write the schema out in its place');
     const description = node.text('description') ?? '';
     this.#count(FIELD_SIZE + description.length, subject);
-    return description.trim() ? { description: toComment(description) } : {};
+    return description;
   }
 
   #count(size: number, subject: string): void {
@@ -76,10 +73,10 @@ export class SchemaConverter {
     }
   }
 
-  #shape(node: Fields, place: Place): JSONSchema {
-    if (node.flag('x-kubernetes-int-or-string')) return { type: ['number', 'string'] };
+  #shape(node: Fields, place: Place): Type {
+    if (node.flag('x-kubernetes-int-or-string')) return union([keyword('number'), keyword('string')]);
     const type = node.text('type') ?? (node.raw('properties') ? 'object' : undefined);
-    if (type === undefined) return { tsType: UNKNOWN };
+    if (type === undefined) return UNKNOWN;
     if (type === 'object') return this.#object(node, place);
     if (type === 'array') return this.#array(node, place);
     const scalar = SCALARS.get(type);
@@ -89,64 +86,69 @@ export class SchemaConverter {
       throw node.error(`each item of "enum" must be a ${scalar}${scalar === 'string' ? '; put it in quotes' : ''}`);
     }
     for (const value of values) this.#count(String(value).length + 4, place.subject);
-    return values.length > 0 ? { enum: values } : { type: scalar };
+    if (values.length === 0) return keyword(scalar);
+    return union([...new Set(values)].map((value) => ({ kind: 'literal', value })));
   }
 
-  /** The item is always one word, which is what lets `readonly` be put before it afterwards. */
-  #array(node: Fields, place: Place): JSONSchema {
+  #array(node: Fields, place: Place): Type {
     const inner = step(place, '[*]', 'Item');
-    const { description: _, ...item } = this.#value(at(node.raw('items'), inner), inner);
-    const [only] = item.anyOf?.length === 1 ? item.anyOf : [];
-    const word = item.tsType === UNKNOWN || SCALARS.has(item.type as string);
-    return { type: 'array', items: only ?? (word ? item : { ...item, title: this.#names.declare(inner.name) }) };
+    const { type } = this.#value(at(node.raw('items'), inner), inner);
+    if (type.kind === 'keyword' || type.kind === 'named') return { kind: 'array', item: type };
+    return { kind: 'array', item: { kind: 'named', name: this.#names.declare(inner.name), type } };
   }
 
-  #object(node: Fields, place: Place): JSONSchema {
+  #object(node: Fields, place: Place): Type {
     if (node.flag('x-kubernetes-embedded-resource')) {
-      const title = this.#names.declare(place.name);
-      const identity = {
-        apiVersion: { type: 'string' },
-        kind: { type: 'string' },
-        metadata: meta('ObjectMeta'),
-      } as const;
-      return { title, ...this.#struct(node, place, identity, ['apiVersion', 'kind']) };
+      const name = this.#names.declare(place.name);
+      return { kind: 'named', name, type: this.#struct(node, place, identity('ObjectMeta'), ['apiVersion', 'kind']) };
     }
     if (node.child('properties').keys().length > 0) {
-      return { title: this.#names.declare(place.name), ...this.#struct(node, place, {}, []) };
+      return { kind: 'named', name: this.#names.declare(place.name), type: this.#struct(node, place, {}, []) };
     }
     const values = node.raw('additionalProperties');
     if (typeof values !== 'object') {
-      return { type: 'object', additionalProperties: { tsType: isOpen(node) ? UNKNOWN : 'never' } };
+      return { kind: 'object', fields: [{ key: undefined, type: isOpen(node) ? UNKNOWN : keyword('never') }] };
     }
     const inner = step(place, '.*', 'Value');
-    return { type: 'object', additionalProperties: this.#value(at(values, inner), inner) };
+    const { type, description } = this.#value(at(values, inner), inner);
+    return { kind: 'object', fields: [{ key: undefined, type: union(alternatives(type)), description }] };
   }
 
   /** `given` are the fields that the server supplies, whatever the schema says of them. */
-  #struct(node: Fields, place: Place, given: Readonly<Record<string, JSONSchema>>, always: string[]): JSONSchema {
+  #struct(node: Fields, place: Place, given: Readonly<Record<string, Type>>, always: string[]): Type {
     const declared = node.child('properties');
-    const fields = declared
+    const own = declared
       .keys()
       .filter((key) => !Object.hasOwn(given, key))
-      .map((key): [string, JSONSchema] => {
+      .map((key) => {
         this.#count(key.length, place.subject);
         const inner = step(place, `.${key}`, pascalCase(key) || 'Field');
-        return [key, this.#value(at(declared.raw(key), inner), inner)];
+        return { key, ...this.#value(at(declared.raw(key), inner), inner) };
       });
-    const properties = Object.fromEntries([...Object.entries(given), ...fields]);
-    const required = node.texts('required');
-    this.#count(required.length, place.subject);
-    return {
-      type: 'object',
-      properties,
-      required: [...always, ...required].filter((key) => Object.hasOwn(properties, key)),
-      additionalProperties: isOpen(node),
-    };
+    const listed = node.texts('required');
+    this.#count(listed.length, place.subject);
+    const required = new Set([...always, ...listed]);
+    const all = [...Object.entries(given).map(([key, type]) => ({ key, type })), ...own];
+    const fields: Field[] = all.map((field) => ({ ...field, optional: !required.has(field.key) }));
+    if (isOpen(node)) fields.push({ key: undefined, type: UNKNOWN });
+    return { kind: 'object', fields };
   }
 }
 
-function meta(name: 'StoredMeta' | 'ObjectMeta'): JSONSchema {
-  return { tsType: `kinform.${name}` };
+function keyword(text: string): Type {
+  return { kind: 'keyword', text };
+}
+
+function union(members: Type[]): Type {
+  return members.length === 1 && members[0] ? members[0] : { kind: 'union', members };
+}
+
+function alternatives(type: Type): Type[] {
+  return type.kind === 'union' ? type.members.flatMap(alternatives) : [type];
+}
+
+function identity(metadata: 'StoredMeta' | 'ObjectMeta'): Record<string, Type> {
+  return { apiVersion: keyword('string'), kind: keyword('string'), metadata: keyword(`kinform.${metadata}`) };
 }
 
 function isOpen(node: Fields): boolean {
@@ -159,14 +161,4 @@ function step({ subject, path, name, depth }: Place, segment: string, word: stri
 
 function at(schema: unknown, { path, subject }: Place): Fields {
   return new Fields(schema, `${path} of ${subject}`);
-}
-
-/** Prose that cannot end its comment, or be read as a tag such as `@internal`, which tools act on. */
-function toComment(description: string): string {
-  return description
-    .trim()
-    .replace(/\r\n?|[\p{Zl}\p{Zp}]/gu, '\n')
-    .replace(/(?!\n)[\p{Cc}\p{Bidi_Control}]/gu, ' ')
-    .replaceAll('*/', '*\\/')
-    .replace(/(?<!\w)@/g, '\\@');
 }
