@@ -1,39 +1,18 @@
-// Type-checks each ```ts block of the docs as a module of its own, and checks that relative links lead somewhere.
+// Type-checks each ```ts block of the docs as a module of its own, and checks that links work inside the package.
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { brokenLinks, pagesOf } from './links.ts';
 
 const OUT = 'temp/docs';
-const pages = ['README.md', 'CONTRIBUTING.md', ...readdirSync('docs').map((name) => `docs/${name}`)].filter((path) =>
-  path.endsWith('.md'),
-);
-
-/** The anchors that GitHub gives a page's headings. */
-function anchorsOf(page: string): string[] {
-  return [...readFileSync(page, 'utf8').matchAll(/^#+ (.*)$/gm)].map(([, title = '']) =>
-    title
-      .toLowerCase()
-      .replace(/[^\w\- ]/g, '')
-      .replaceAll(' ', '-'),
-  );
-}
-
-function brokenLinks(page: string, text: string): string[] {
-  const prose = text.replace(/^```.*?^```/gms, '').replace(/`[^`\n]*`/g, '');
-  return [...prose.matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].flatMap(([link, path, anchor]) => {
-    const target = path ? join(dirname(page), path) : page;
-    const found = existsSync(target) && (!anchor || !target.endsWith('.md') || anchorsOf(target).includes(anchor));
-    return found ? [] : [`${page}: the link ${link.slice(1)} leads nowhere`];
-  });
-}
+const pages = pagesOf('.');
 
 rmSync(OUT, { recursive: true, force: true });
 mkdirSync(OUT, { recursive: true });
-const problems: string[] = [];
+const problems = brokenLinks('.');
 let blocks = 0;
 for (const page of pages) {
   const text = readFileSync(page, 'utf8');
-  problems.push(...brokenLinks(page, text));
   for (const { 1: code, index } of text.matchAll(/^```(?:ts|typescript)\n(.*?)^```/gms)) {
     // Padded, so that the compiler's line numbers are the page's.
     const padding = '\n'.repeat(text.slice(0, index).split('\n').length);

@@ -2,46 +2,38 @@
 import assert from 'node:assert/strict';
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { pathToFileURL } from 'node:url';
 import { startControlPlane } from 'kinform/testing';
+import { brokenLinks } from './links.ts';
 import { checkBundles } from './package/bundles.ts';
-import { run } from './package/run.ts';
+import { checkCommonJs } from './package/commonjs.ts';
+import { checkJest } from './package/jest.ts';
+import { program, run, tool } from './package/run.ts';
+import { checkVendored } from './package/vendored.ts';
 
-const CONSUMER = `
-import assert from 'node:assert/strict';
-import { type Informer, InformerFactory, type Kube, Pod } from 'kinform';
-import { Aggregator } from 'kinform/protect';
-import { startControlPlane } from 'kinform/testing';
-
-export function nodesOf(kube: Kube): (string | undefined)[] {
-  const pods = new InformerFactory(kube).informer(Pod, { select: ['spec.nodeName'] });
-  // @ts-expect-error: a field that was not selected is not in the type
-  pods.list().map((pod) => pod.status);
-  return pods.list().map((pod) => pod.spec?.nodeName);
-}
-export type Pods = Informer<Pod>;
-for (const value of [InformerFactory, Aggregator, startControlPlane]) assert.equal(typeof value, 'function');
-`;
-
-/** Fails the import of any package that only the command, the protector or the test kit needs. */
-const LIGHT_IMPORT = `
-import { register } from 'node:module';
-register('data:text/javascript,' + encodeURIComponent(\`
-  export async function load(url, context, next) {
-    if (/dist.(cli|protect|testing)[/]|node_modules.(commander|pino|prom-client|@peculiar|tar|json-schema)/.test(url))
-      throw new Error('importing kinform loads ' + url);
-    return next(url, context);
-  }\`));
-await import('kinform');
-`;
+/** Of node_modules, as `du -sk` counts it, in a project that has installed nothing but kinform. */
+const MAX_INSTALL_KB = 12_000;
 
 const checkout = resolve();
 const scratch = await mkdtemp(join(tmpdir(), 'kinform-package-'));
 const children: ChildProcess[] = [];
+const plane = await startControlPlane();
+
+async function createProject(name: string, type: 'module' | 'commonjs', ...packages: string[]): Promise<string> {
+  const project = join(scratch, name);
+  await mkdir(project);
+  await writeFile(join(project, 'package.json'), JSON.stringify({ private: true, type }));
+  await install(project, ...packages);
+  return project;
+}
+
+async function install(project: string, ...packages: string[]): Promise<void> {
+  await run(project, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', ...packages);
+}
 
 /** Starts the installed bin, and resolves with its first line on stdout. */
 async function firstLine(project: string, ...args: string[]): Promise<string> {
@@ -51,39 +43,69 @@ async function firstLine(project: string, ...args: string[]): Promise<string> {
   throw new Error(`kinform ${args[0]} printed nothing`);
 }
 
-async function use(name: string, source: string): Promise<string> {
-  const project = join(scratch, name);
-  await mkdir(project);
-  await writeFile(join(project, 'package.json'), '{"private":true,"type":"module"}');
-  await writeFile(join(project, 'main.ts'), CONSUMER);
-  await writeFile(join(project, 'light.js'), LIGHT_IMPORT);
-  await run(project, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', source, '@types/node@20');
-  const tsc = join(checkout, 'node_modules/.bin/tsc');
-  await run(project, tsc, '--strict', '--module', 'nodenext', '--target', 'es2022', '--types', 'node', 'main.ts');
-  await run(project, process.execPath, 'main.js');
-  await run(project, process.execPath, 'light.js');
-  const kubeconfig = await firstLine(project, 'sandbox');
-  const event = JSON.parse(await firstLine(project, 'watch', 'ns', '-o', 'json', '--kubeconfig', kubeconfig));
-  assert.deepEqual([event.type, event.object.kind], ['ADDED', 'Namespace']);
-  console.log(`installed from ${name}: the entry points, their types, sandbox and watch work`);
-  return project;
+async function checkSize(project: string): Promise<void> {
+  const kilobytes = Number.parseInt(await run(project, 'du', '-sk', 'node_modules'), 10);
+  const { packages } = JSON.parse(await readFile(join(project, 'node_modules/.package-lock.json'), 'utf8'));
+  const figure = `an install is ${Object.keys(packages).length} packages and ${kilobytes} KB`;
+  assert.ok(kilobytes <= MAX_INSTALL_KB, `${figure}, which is over the limit of ${MAX_INSTALL_KB} KB`);
+  console.log(figure);
 }
 
-async function fromTarball(): Promise<void> {
-  const packed = await run(checkout, 'npm', 'pack', '--silent', '--pack-destination', scratch);
-  const tarball = join(scratch, packed.trim());
-  await run(checkout, 'npx', 'publint', '--strict', tarball);
-  await run(checkout, 'npx', 'attw', '--profile', 'esm-only', tarball);
-  console.log('publint and are-the-types-wrong are clean');
-  const project = await use('tarball', tarball);
-  await using plane = await startControlPlane();
+/** `project` is ESM, and has @types/node. */
+async function checkUse(project: string, kubeconfig: string): Promise<void> {
+  await copyFile(program('types.ts'), join(project, 'main.ts'));
+  await copyFile(program('light-import.mjs'), join(project, 'light-import.mjs'));
+  const options = ['--strict', '--module', 'nodenext', '--target', 'es2022', '--types', 'node'];
+  await run(project, tool('tsc'), ...options, 'main.ts');
+  await run(project, process.execPath, 'main.js');
+  await run(project, process.execPath, 'light-import.mjs');
+  const event = JSON.parse(await firstLine(project, 'watch', 'ns', '-o', 'json', '--kubeconfig', kubeconfig));
+  assert.deepEqual([event.type, event.object.kind], ['ADDED', 'Namespace']);
+  const types = await firstLine(
+    project,
+    'types',
+    '-f',
+    join(project, 'node_modules/kinform/chart/crds/podprotectors.yaml'),
+  );
+  assert.match(types, /Generated by `kinform types`/);
+}
+
+async function asModule(tarball: string): Promise<void> {
+  const project = await createProject('module', 'module', tarball);
+  await checkSize(project);
+  assert.deepEqual(brokenLinks(join(project, 'node_modules/kinform')), []);
+  await checkVendored(project);
   await checkBundles(project, plane);
+  await install(project, '@types/node@20');
+  await checkUse(project, await firstLine(project, 'sandbox'));
+  console.log('installed from a tarball: the entry points, their types, the links, sandbox, watch and types work');
+  await run(checkout, tool('publint'), '--strict', tarball);
+  // The one rule that is left out says that require() cannot load ESM, which it can from Node 20.19.
+  await run(checkout, tool('attw'), tarball, '--ignore-rules', 'cjs-resolves-to-esm');
+  console.log('publint and are-the-types-wrong are clean');
+}
+
+async function asCommonJs(tarball: string): Promise<void> {
+  const tools = ['@types/node@20', 'typescript@5', 'jest@30', 'ts-jest@29'];
+  const project = await createProject('commonjs', 'commonjs', '--ignore-scripts', tarball, ...tools);
+  await checkCommonJs(project);
+  await checkJest(project);
+}
+
+async function fromGit(): Promise<void> {
+  await checkUse(
+    await createProject('git', 'module', `git+${pathToFileURL(checkout)}`, '@types/node@20'),
+    plane.kubeconfig,
+  );
+  console.log('installed from git: the entry points, their types, watch and types work');
 }
 
 try {
-  const results = await Promise.allSettled([fromTarball(), use('git', `git+${pathToFileURL(checkout)}`)]);
+  const tarball = join(scratch, (await run(checkout, 'npm', 'pack', '--silent', '--pack-destination', scratch)).trim());
+  const results = await Promise.allSettled([asModule(tarball), asCommonJs(tarball), fromGit()]);
   for (const result of results) if (result.status === 'rejected') throw result.reason;
 } finally {
   for (const child of children.reverse()) if (child.kill('SIGINT')) await once(child, 'exit');
+  await plane.stop();
   await rm(scratch, { recursive: true, force: true });
 }

@@ -1,5 +1,6 @@
 // Checks that the released examples still work on the build in dist/. It takes them and their tests from git history,
 // type-checks the examples against the built declarations, and runs the tests on a real control plane.
+// It also checks that the generated Kubernetes types still accept and give what the released ones did.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
@@ -11,6 +12,8 @@ import { startVitest } from 'vitest/node';
 const RELEASED_COMMIT = '60bba73ebc18f91a09190a0e5105b82fe73165dd';
 /** The examples, the helpers that their tests import, and the compiler options that they were released with. */
 const RELEASED_PATHS = ['examples', 'test/support', 'test/cluster/support.ts', 'tsconfig.json'];
+/** The generated types, and what they import. */
+const RELEASED_TYPES = ['src/api/generated', 'src/api/object.ts'];
 
 /**
  * The one intended difference from the release: a manager with no logger now writes INFO lines to stderr. The
@@ -36,6 +39,7 @@ const compiled = join(project, 'compiled');
 try {
   createProject();
   allowIntendedDifference();
+  writeTypeComparison();
   if (!compile() || !(await runTests())) {
     console.error(`the examples of the released commit ${RELEASED_COMMIT} fail on this build`);
     process.exitCode = 1;
@@ -57,13 +61,13 @@ function missingInput(): string | undefined {
 /** Makes a user's project of the released files, in which `kinform` is an installed copy of the new build. */
 function createProject(): void {
   const archive = join(project, 'released.tar');
-  execFileSync('git', ['archive', '--output', archive, RELEASED_COMMIT, ...RELEASED_PATHS]);
+  execFileSync('git', ['archive', '--output', archive, RELEASED_COMMIT, ...RELEASED_PATHS, ...RELEASED_TYPES]);
   extract({ file: archive, cwd: project, sync: true });
   for (const path of ['dist', 'package.json']) cpSync(path, join(installed, path), { recursive: true });
   writeFileSync(join(project, 'package.json'), JSON.stringify({ private: true, type: 'module' }));
   // Without the released `paths`, the compiler resolves `kinform` through the package's exports.
   const compilerOptions = { paths: {}, noEmit: false, rootDir: '.', outDir: compiled };
-  const config = { extends: './tsconfig.json', compilerOptions, include: ['examples'] };
+  const config = { extends: './tsconfig.json', compilerOptions, include: ['examples', 'built-in-types.ts'] };
   writeFileSync(join(project, 'tsconfig.examples.json'), JSON.stringify(config));
 }
 
@@ -74,10 +78,26 @@ function allowIntendedDifference(): void {
   writeFileSync(join(project, file), parts.join(now));
 }
 
-/** Type-checks the examples, and emits the programs that their tests start. */
+/** Writes a module that compiles only if each released type and its successor are assignable to each other. */
+function writeTypeComparison(): void {
+  const read = (file: string): string => readFileSync(join(project, 'src/api/generated', file), 'utf8');
+  const names = [...read('index.ts').matchAll(/\* as (\w+) from '(.+)'/g)].flatMap(([, group, file = '']) =>
+    [...read(file).matchAll(/^export (?:interface|type) (\w+)/gm)].map(([, name]) => `${group}.${name}`),
+  );
+  if (!names.includes('corev1.PodSpec')) throw new Error('cannot find the released types in src/api/generated');
+  const lines = [
+    "import type * as now from 'kinform';",
+    "import type * as released from './src/api/generated/index.ts';",
+    'declare function assignable<From extends To, To>(): void;',
+    ...names.map((name) => `assignable<released.${name}, now.${name}>(); assignable<now.${name}, released.${name}>();`),
+  ];
+  writeFileSync(join(project, 'built-in-types.ts'), lines.join('\n'));
+}
+
+/** Type-checks the examples and the comparison, and emits the programs that their tests start. */
 function compile(): boolean {
   const { status } = spawnSync('npx', ['tsc', '-p', join(project, 'tsconfig.examples.json')], { stdio: 'inherit' });
-  if (status === 0) console.log('the released examples type-check against the built declarations');
+  if (status === 0) console.log('the released examples and built-in types type-check against the built declarations');
   return status === 0;
 }
 

@@ -1,3 +1,5 @@
+import { isNativeError } from 'node:util/types';
+
 /** The base of every error that kinform defines. */
 export class KinformError extends Error {
   constructor(message: string, options?: ErrorOptions) {
@@ -25,7 +27,8 @@ export class ConfigError extends KinformError {}
 export class DecodeError extends KinformError {}
 
 export function toError(thrown: unknown): Error {
-  if (thrown instanceof Error) return thrown;
+  // Under Jest, the errors of Node's own modules are not instances of the `Error` that this code sees.
+  if (thrown instanceof Error || isNativeError(thrown)) return thrown;
   try {
     return new Error(String(thrown), { cause: thrown });
   } catch {

@@ -1,5 +1,5 @@
-import { Heap } from 'heap-js';
 import type { Clock } from '../core/clock.ts';
+import { Heap } from '../vendor/heap-js.ts';
 
 interface Slot<V> {
   readonly value: V;

@@ -1,6 +1,5 @@
-import 'reflect-metadata';
 import { KeyObject, webcrypto } from 'node:crypto';
-import * as x509 from '@peculiar/x509';
+import * as x509 from '../vendor/x509.ts';
 import { LOOPBACK } from './ports.ts';
 
 /** A certificate and its private key, as PEM. */

@@ -1,8 +1,8 @@
 import { setImmediate } from 'node:timers';
-import { Heap } from 'heap-js';
 import type { Clock } from '../core/clock.ts';
 import { UsageError } from '../core/errors.ts';
 import { waitersServed } from '../core/event-loop.ts';
+import { Heap } from '../vendor/heap-js.ts';
 
 /** Workers that are never idle must not keep time from moving. */
 const MAX_ROUNDS = 100;

@@ -1,5 +1,5 @@
-import { destination, type Logger, pino, stdTimeFunctions } from 'pino';
 import { terminalSafe } from '../../core/text.ts';
+import { destination, type Logger, pino, stdTimeFunctions } from '../../vendor/pino.ts';
 
 /** JSON lines. JSON leaves some control characters as they are, so they are escaped here: a log is read on a terminal. */
 export function jsonLogger(level: string, fd: number = process.stderr.fd): Logger {

@@ -1,7 +1,7 @@
-import stringWidth from 'string-width';
 import type { KubeObject } from '../../api/object.ts';
 import type { Freshness } from '../../cache/types.ts';
 import { terminalSafe } from '../../core/text.ts';
+import stringWidth from '../../vendor/string-width.ts';
 import { age, type Column } from './columns.ts';
 
 const GAP = 3;

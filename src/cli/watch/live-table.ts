@@ -1,9 +1,9 @@
 import { styleText } from 'node:util';
-import { createLogUpdate } from 'log-update';
 import type { KubeObject } from '../../api/object.ts';
 import type { Informer } from '../../cache/types.ts';
 import { type Clock, every } from '../../core/clock.ts';
 import { terminalSafe } from '../../core/text.ts';
+import { createLogUpdate } from '../../vendor/log-update.ts';
 import type { Column } from './columns.ts';
 import { cellsOf, clip, freshnessStatus, Grid } from './layout.ts';
 import { RecentObjects } from './recent.ts';

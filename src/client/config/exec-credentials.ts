@@ -1,8 +1,8 @@
 import { basename } from 'node:path';
 import { isatty } from 'node:tty';
-import { legacyHookDecode } from '@exodus/bytes/encoding.js';
 import type { Clock } from '../../core/clock.ts';
 import { ConfigError } from '../../core/errors.ts';
+import { legacyHookDecode } from '../../vendor/encoding.ts';
 import { Fields } from './fields.ts';
 import { checkKeyPair } from './pem.ts';
 import { bearer, type CredentialSource, type Issued, type Surroundings } from './refreshing.ts';

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { getSystemErrorMap } from 'node:util';
-import { legacyHookDecode } from '@exodus/bytes/encoding.js';
 import { ConfigError, LimitError, toError } from '../../core/errors.ts';
+import { legacyHookDecode } from '../../vendor/encoding.ts';
 
 /** Holds a kubeconfig of some two thousand clusters with inline certificates, or any operator's bundle of CRDs. */
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;

@@ -101,7 +101,7 @@ async function viaConnect(
 }
 
 async function viaSocks(proxy: URL, destination: Address, signal: AbortSignal): Promise<net.Socket> {
-  const { SocksClient } = await import('socks');
+  const { SocksClient } = await import('../../vendor/socks.ts');
   const address = addressOf(proxy, 1080);
   const socket = net.connect(address);
   try {

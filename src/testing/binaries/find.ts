@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
-import envPaths from 'env-paths';
 import { toError, UsageError } from '../../core/errors.ts';
+import envPaths from '../../vendor/env-paths.ts';
 import { ControlPlaneError } from '../errors.ts';
 import type { ControllerManagerOptions } from '../options.ts';
 import { binDirOf, ensureInstalled, type InstallContext, type Package } from './cache.ts';

@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { resolve } from 'node:path';
 import { promisify } from 'node:util';
-import which from 'which';
+import which from '../../vendor/which.ts';
 import { ControlPlaneError } from '../errors.ts';
 import { versionIn } from './versions.ts';
 

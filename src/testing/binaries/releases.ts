@@ -51,7 +51,7 @@ export function envtestPackage(version: string): Package {
       await downloadFile(new URL(selfLink, indexUrl), file, { algorithm: 'sha512', hex: String(hash) }, context);
       const bin = join(prefix, 'bin');
       await mkdir(bin, { recursive: true });
-      const { extract } = await import('tar');
+      const { extract } = await import('../../vendor/tar.ts');
       // The programs are in controller-tools/envtest/.
       const filter = (path: string, entry: object): boolean =>
         'type' in entry && entry.type === 'File' && PROGRAMS.test(basename(path));
