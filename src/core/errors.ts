@@ -1,5 +1,3 @@
-import { isNativeError } from 'node:util/types';
-
 /** The base of every error that kinform defines. */
 export class KinformError extends Error {
   constructor(message: string, options?: ErrorOptions) {
@@ -28,7 +26,7 @@ export class DecodeError extends KinformError {}
 
 export function toError(thrown: unknown): Error {
   // Under Jest, the errors of Node's own modules are not instances of the `Error` that this code sees.
-  if (thrown instanceof Error || isNativeError(thrown)) return thrown;
+  if (thrown instanceof Error || Object.prototype.toString.call(thrown) === '[object Error]') return thrown as Error;
   try {
     return new Error(String(thrown), { cause: thrown });
   } catch {
