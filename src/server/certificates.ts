@@ -7,11 +7,18 @@ import { sleep } from '../core/abort.ts';
 import type { Clock } from '../core/clock.ts';
 import { ConfigError, toError } from '../core/errors.ts';
 import type { Logger } from '../core/logger.ts';
-import type { SecureListenOptions } from './options.ts';
+import type { KeyPair, SecureListenOptions } from './options.ts';
+
+/** Supplies a certificate that is held in memory. */
+export interface CertificateSource {
+  /** Calls `use` with the current certificate at once, and with each later one. */
+  followCertificate(use: (pair: KeyPair) => void): void;
+}
 
 interface ReloadSetup {
   readonly clock: Clock;
   readonly logger: Logger;
+  readonly onRead: ((cert: Buffer | undefined) => void) | undefined;
   /** Ends the checks for a new certificate. */
   readonly signal: AbortSignal;
 }
@@ -22,11 +29,20 @@ interface Certificates {
   readonly ca?: Buffer;
 }
 
-/** An HTTPS server that is not yet listening, and that takes up a new certificate whenever its files change. */
-export async function createSecureServer(files: SecureListenOptions, setup: ReloadSetup): Promise<Server> {
-  const loaded = await loadCertificates(files);
+/** An HTTPS server that is not yet listening, and that takes up each new certificate from its source or its files. */
+export async function createSecureServer(
+  source: SecureListenOptions | CertificateSource,
+  setup: ReloadSetup,
+): Promise<Server> {
+  if ('followCertificate' in source) {
+    const server = createServer();
+    source.followCertificate((pair) => server.setSecureContext(pair));
+    return server;
+  }
+  const loaded = await loadCertificates(source);
+  setup.onRead?.(loaded.cert);
   const server = createServer({ ...loaded, requestCert: loaded.ca !== undefined });
-  void followCertificates(files, loaded, (next) => server.setSecureContext(next), setup);
+  void followCertificates(source, loaded, (next) => server.setSecureContext(next), setup);
   return server;
 }
 
@@ -53,18 +69,21 @@ async function followCertificates(
   files: SecureListenOptions,
   loaded: Certificates,
   use: (certificates: Certificates) => void,
-  { clock, logger, signal }: ReloadSetup,
+  { clock, logger, signal, onRead }: ReloadSetup,
 ): Promise<void> {
   for (let current = loaded; !signal.aborted; ) {
     try {
       await sleep(clock, files.reloadMs ?? 10_000, signal);
       const next = await loadCertificates(files);
+      onRead?.(next.cert);
       if (isDeepStrictEqual(next, current)) continue;
       use(next);
       current = next;
       logger.info({ certFile: files.certFile }, 'loaded a new certificate');
     } catch (err) {
-      if (!signal.aborted) logger.warn({ err }, 'keeping the old certificate');
+      if (signal.aborted) return;
+      onRead?.(undefined);
+      logger.warn({ err }, 'keeping the old certificate');
     }
   }
 }

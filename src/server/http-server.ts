@@ -5,6 +5,7 @@ import { abortable, Scope } from '../core/abort.ts';
 import { type Clock, systemClock } from '../core/clock.ts';
 import { TimeoutError } from '../core/errors.ts';
 import { type Logger, silentLogger } from '../core/logger.ts';
+import type { CertificateSource } from './certificates.ts';
 import type { ListenOptions, SecureListenOptions } from './options.ts';
 
 /**
@@ -16,6 +17,8 @@ export interface ServerSetup {
   /** Times the checks for a new certificate. Waits for the network always use real time. */
   readonly clock?: Clock | undefined;
   readonly logger?: Logger | undefined;
+  /** Hears each read of the certificate's files, with the certificate if they held a valid one. */
+  readonly onCertificateRead?: ((cert: Buffer | undefined) => void) | undefined;
 }
 
 /** The API server opens a connection for each concurrent admission review. */
@@ -28,16 +31,18 @@ export class HttpServer {
   readonly #handler: Handler;
   readonly #clock: Clock;
   readonly #logger: Logger;
+  readonly #onCertificateRead: ServerSetup['onCertificateRead'];
   readonly #sockets = new Set<Socket>();
   readonly #answering = new Map<ServerResponse, Promise<void>>();
   readonly #closing = new AbortController();
   #server: Server | undefined;
   #listening: Promise<number> | undefined;
 
-  constructor(handler: Handler, { clock = systemClock, logger = silentLogger }: ServerSetup = {}) {
+  constructor(handler: Handler, { clock = systemClock, logger = silentLogger, onCertificateRead }: ServerSetup = {}) {
     this.#handler = handler;
     this.#clock = clock;
     this.#logger = logger;
+    this.#onCertificateRead = onCertificateRead;
   }
 
   /** Undefined unless it is listening. */
@@ -54,8 +59,8 @@ export class HttpServer {
     return this.#listening;
   }
 
-  /** As `listen`, for HTTPS. It rejects with a ConfigError if the certificate cannot be loaded. */
-  listenSecurely(options: SecureListenOptions): Promise<number> {
+  /** As `listen`, for HTTPS. It rejects with a ConfigError if the certificate's files cannot be loaded. */
+  listenSecurely(options: SecureListenOptions | (ListenOptions & CertificateSource)): Promise<number> {
     this.#listening = this.#secureServer(options).then((server) => this.#listen(server, options));
     return this.#listening;
   }
@@ -96,9 +101,10 @@ export class HttpServer {
   }
 
   /** The TLS code is loaded on first use, since probes and metrics over plain HTTP never need it. */
-  async #secureServer(options: SecureListenOptions): Promise<Server> {
+  async #secureServer(options: SecureListenOptions | CertificateSource): Promise<Server> {
     const { createSecureServer } = await import('./certificates.ts');
-    return createSecureServer(options, { clock: this.#clock, logger: this.#logger, signal: this.#closing.signal });
+    const setup = { clock: this.#clock, logger: this.#logger, onRead: this.#onCertificateRead };
+    return createSecureServer(options, { ...setup, signal: this.#closing.signal });
   }
 
   #answer(request: IncomingMessage, response: ServerResponse): void {

@@ -14,3 +14,9 @@ export interface SecureListenOptions extends ListenOptions {
   /** How often the files are checked for a change. Default: 10 s. */
   readonly reloadMs?: number | undefined;
 }
+
+/** A certificate and its private key, as PEM. */
+export interface KeyPair {
+  readonly cert: string;
+  readonly key: string;
+}

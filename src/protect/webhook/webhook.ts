@@ -1,21 +1,14 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import { finished } from 'node:stream/promises';
-import { Scope } from '../../core/abort.ts';
-import { systemClock } from '../../core/clock.ts';
-import { toError } from '../../core/errors.ts';
-import { ConfigError, KinformError, StoppedError, TimeoutError, UsageError } from '../../index.ts';
-import { readBody } from '../../server/body.ts';
-import { HttpError } from '../../server/http-error.ts';
-import { HttpServer } from '../../server/http-server.ts';
+import { StoppedError, UsageError } from '../../index.ts';
+import { ReviewServer } from '../../webhook/review-server.ts';
 import type { CacheState } from '../cache-state.ts';
 import { answerOf, isAllowed } from './answer.ts';
 import { CoreView } from './core-view.ts';
 import { DenialReporter } from './denial-reporter.ts';
-import type { ListenOptions, WebhookOptions } from './options.ts';
+import type { WebhookOptions } from './options.ts';
 import { ReservationBatcher } from './reservation-batcher.ts';
 import { parseReview } from './review.ts';
 import { Reviewer } from './reviewer.ts';
-import { routeOf } from './route.ts';
+import { cellOf } from './route.ts';
 import { type WebhookSettings, webhookSettings } from './settings.ts';
 
 /** Reviews pod deletions and evictions, and admits one only after its protectors have stored a reservation. */
@@ -25,7 +18,7 @@ export class Webhook {
   readonly #denials: DenialReporter;
   readonly #reviewer: Reviewer;
   readonly #lifetime = new AbortController();
-  readonly #servers: { http?: HttpServer; https?: HttpServer } = {};
+  readonly #servers: { http?: ReviewServer; https?: ReviewServer } = {};
   #listening: Promise<void> | undefined;
   #stopping: Promise<void> | undefined;
 
@@ -91,8 +84,7 @@ export class Webhook {
 
   async #stop(): Promise<void> {
     await this.#listening?.catch(() => {});
-    // Each review has its own deadline, so this wait needs no other.
-    await Promise.all(Object.values(this.#servers).map((server) => server.close(Infinity)));
+    await Promise.all(Object.values(this.#servers).map((server) => server.close()));
     await this.#denials.flush();
     this.#lifetime.abort(new StoppedError('the webhook has stopped'));
     await this.#view.stop();
@@ -100,56 +92,41 @@ export class Webhook {
 
   async #listen(): Promise<void> {
     const { http, https } = this.#settings;
-    if (https) await this.#newServer('https').listenSecurely(https).catch(listenFailure(https));
-    if (http) await this.#newServer('http').listen(http).catch(listenFailure(http));
+    if (https) await this.#newServer('https').listenSecurely(https);
+    if (http) await this.#newServer('http').listen(http);
   }
 
-  #newServer(scheme: 'http' | 'https'): HttpServer {
-    const server = new HttpServer((request, response) => this.#answer(request, response), this.#settings);
+  #newServer(scheme: 'http' | 'https'): ReviewServer {
+    const settings = this.#settings;
+    const server = new ReviewServer({
+      clock: settings.clock,
+      logger: settings.logger,
+      lateness: 'a cluster did not answer',
+      routeOf: (path) => {
+        const cell = cellOf(path, settings);
+        return { name: cell, limits: settings, answer: (body, signal) => this.#answer(cell, body, signal) };
+      },
+      observe: (cell) => (refusal) => {
+        if (refusal) settings.notify('onHttpError', { cell: cell ?? '', code: refusal.code, reason: refusal.reason });
+      },
+    });
     this.#servers[scheme] = server;
     return server;
   }
 
-  /** Never rejects. */
-  async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { clock, logger, notify, pathPrefix } = this.#settings;
+  async #answer(cell: string, body: string, signal: AbortSignal): Promise<string> {
+    const { clock, notify } = this.#settings;
     const began = clock.monotonic();
-    const { cell, deadlineMs } = routeOf(request.url ?? '', this.#settings);
-    const due = new Scope();
-    due.deadline(systemClock, deadlineMs, () => new TimeoutError(`a cluster did not answer within ${deadlineMs} ms`));
-    try {
-      if (!cell) {
-        throw new HttpError(404, 'UnknownCell', `post reviews to ${pathPrefix}CELL, for a cell that is served`);
-      }
-      if (request.method !== 'POST') throw new HttpError(405, 'WrongMethod', 'a review is a POST');
-      const review = parseReview(await readBody(request, 'review', this.#settings));
-      const decision = await this.#reviewer.decide(cell, review, due.signal);
-      const { status } = decision;
-      response.writeHead(200, { 'content-type': 'application/json' });
-      response.end(JSON.stringify(answerOf(review, decision)));
-      this.#denials.report(cell, review, decision);
-      notify('onReview', {
-        cell,
-        cause: review.cause,
-        status,
-        allowed: isAllowed(decision),
-        durationMs: clock.monotonic() - began,
-      });
-    } catch (err) {
-      if (!(err instanceof HttpError)) logger.error({ err }, 'cannot answer a review');
-      const { code, reason, message } = err instanceof HttpError ? err : new HttpError(500, 'Internal', 'see the log');
-      response.writeHead(code, { 'content-type': 'text/plain', allow: 'POST', connection: 'close' });
-      response.end(`${message}\n`);
-      notify('onHttpError', { cell: cell ?? '', code, reason });
-    }
-    await finished(response, { signal: due.signal }).catch(() => {});
-    due.dispose();
+    const review = parseReview(body);
+    const decision = await this.#reviewer.decide(cell, review, signal);
+    this.#denials.report(cell, review, decision);
+    notify('onReview', {
+      cell,
+      cause: review.cause,
+      status: decision.status,
+      allowed: isAllowed(decision),
+      durationMs: clock.monotonic() - began,
+    });
+    return JSON.stringify(answerOf(review, decision));
   }
-}
-
-function listenFailure({ port }: ListenOptions): (cause: unknown) => never {
-  return (cause) => {
-    if (cause instanceof ConfigError) throw cause;
-    throw new KinformError(`the webhook cannot listen on port ${port}: ${toError(cause).message}`, { cause });
-  };
 }

@@ -1,0 +1,97 @@
+// Reads the body of a review. Whatever is malformed is refused with the status 400 and the path of the field.
+import { HttpError } from '../server/http-error.ts';
+
+type Strings = Readonly<Record<string, string>>;
+
+/** What every review has, whatever it asks. */
+export interface Envelope {
+  readonly apiVersion: string;
+  readonly uid: string;
+  readonly request: Field;
+}
+
+const GROUPS = { AdmissionReview: 'admission.k8s.io', ConversionReview: 'apiextensions.k8s.io' };
+/** The protection webhook stores names and UIDs in a list that commas separate, so they must not contain one. */
+const IDENTIFIER = /^[^\s,/%\p{C}]{1,253}$/u;
+
+export function malformed(message: string): never {
+  throw new HttpError(400, 'MalformedReview', message);
+}
+
+/** A value of unknown shape, with the path that leads to it. Null reads as absent, as it does in Go. */
+export class Field {
+  readonly #value: unknown;
+  readonly #path: string;
+
+  constructor(value: unknown, path: string) {
+    this.#value = value ?? undefined;
+    this.#path = path;
+  }
+
+  at(name: string): Field {
+    return new Field(this.#record()[name], this.#path ? `${this.#path}.${name}` : name);
+  }
+
+  get text(): string | undefined {
+    return this.#value === undefined || typeof this.#value === 'string' ? this.#value : this.#refuse('a string');
+  }
+
+  get identifier(): string {
+    const { text = '' } = this;
+    return IDENTIFIER.test(text) ? text : this.#refuse('a name or UID');
+  }
+
+  get flag(): boolean {
+    return this.#value === undefined || typeof this.#value === 'boolean' ? !!this.#value : this.#refuse('a boolean');
+  }
+
+  get items(): Field[] {
+    const items = this.#value ?? [];
+    return Array.isArray(items) ? items.map((item) => new Field(item, `${this.#path}[]`)) : this.#refuse('a list');
+  }
+
+  get strings(): Strings {
+    const record = this.#record();
+    const valid = Object.values(record).every((value) => typeof value === 'string');
+    return valid ? (record as Strings) : this.#refuse('a map of strings');
+  }
+
+  /** Undefined if it is absent. */
+  get object(): Record<string, unknown> | undefined {
+    return this.#value === undefined ? undefined : this.#record();
+  }
+
+  #record(): Record<string, unknown> {
+    const record = this.#value ?? {};
+    const valid = typeof record === 'object' && !Array.isArray(record);
+    return valid ? (record as Record<string, unknown>) : this.#refuse('an object');
+  }
+
+  #refuse(what: string): never {
+    return malformed(`${this.#path || 'the body'} must be ${what}`);
+  }
+}
+
+/** Throws an HttpError for anything but a review of this kind, with a request. */
+export function parseEnvelope(
+  body: string,
+  kind: keyof typeof GROUPS,
+  parse: (text: string) => unknown = JSON.parse,
+): Envelope {
+  const root = new Field(parseJson(body, parse), '');
+  const apiVersion = root.at('apiVersion').text ?? '';
+  const versions = [`${GROUPS[kind]}/v1`, `${GROUPS[kind]}/v1beta1`];
+  if (root.at('kind').text !== kind || !versions.includes(apiVersion)) {
+    malformed(`the body must be ${kind === 'AdmissionReview' ? 'an' : 'a'} ${kind} of ${versions[0]}`);
+  }
+  const request = root.at('request');
+  return { apiVersion, uid: request.at('uid').identifier, request };
+}
+
+function parseJson(body: string, parse: (text: string) => unknown): unknown {
+  try {
+    return parse(body);
+  } catch {
+    return malformed('the body is not JSON'); // The parser's message would quote it.
+  }
+}
