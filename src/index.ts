@@ -14,3 +14,4 @@ export * from './events/index.ts';
 export * from './labels/index.ts';
 export * from './manager/index.ts';
 export * from './queue/index.ts';
+export * from './webhook/index.ts';

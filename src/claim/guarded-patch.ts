@@ -2,7 +2,7 @@ import type { ObjectRef } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import type { Resource } from '../api/resource.ts';
 import type { Kube } from '../client/client.ts';
-import { isMissingObject } from '../client/errors.ts';
+import { undefinedIfMissing } from '../client/errors.ts';
 import type { JsonPatchOperation, RequestOptions } from '../client/options.ts';
 import { isFailedCondition } from './failures.ts';
 
@@ -24,13 +24,8 @@ export async function readObject<T extends KubeObject>(
   uid: string | undefined,
   options: RequestOptions,
 ): Promise<T | undefined> {
-  try {
-    const object = await kube.get(resource, ref, options);
-    return uid === undefined || object.metadata.uid === uid ? object : undefined;
-  } catch (error) {
-    if (isMissingObject(error)) return undefined;
-    throw error;
-  }
+  const object = await kube.get(resource, ref, options).catch(undefinedIfMissing);
+  return uid === undefined || object?.metadata.uid === uid ? object : undefined;
 }
 
 /**

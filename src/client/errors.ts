@@ -105,6 +105,11 @@ export function isMissingObject(error: unknown): boolean {
   return error instanceof NotFoundError && Boolean(error.status.details?.name) && !fromWebhook(error);
 }
 
+/** For `catch`: an absent object becomes undefined, and any other error is thrown again. */
+export function undefinedIfMissing(error: unknown): undefined {
+  if (!isMissingObject(error)) throw error;
+}
+
 /** No verdict came, so asking again may help. */
 export function isOutage(error: unknown): boolean {
   if (error instanceof ApiError) return (error.code >= 500 || error.code === 429) && !fromWebhook(error);

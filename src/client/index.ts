@@ -19,5 +19,6 @@ export {
   UnauthorizedError,
 } from './errors.ts';
 export { jsonPointer } from './json-pointer.ts';
+export { offlineClient } from './offline.ts';
 export type * from './options.ts';
 export { type RetryOnConflictOptions, retryOnConflict } from './retry-on-conflict.ts';

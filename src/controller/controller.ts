@@ -5,14 +5,21 @@ import { qualifiedName, type Resource } from '../api/resource.ts';
 import type { InformerFactory } from '../cache/factory.ts';
 import { UsageError } from '../core/errors.ts';
 import { checkCount, checkDuration } from '../core/numbers.ts';
-import { checkKnown } from '../core/options.ts';
+import { checkFunction, checkKnown } from '../core/options.ts';
 import { type AddOptions, PACING_OPTIONS } from '../queue/options.ts';
 import { WorkQueue } from '../queue/work-queue.ts';
 import type { Cache } from './caches.ts';
 import { BY_CONTROLLER, controllerOf, ownerKeys } from './context/ownership.ts';
-import type { Definition } from './definition.ts';
+import { type Definition, declaredNeed } from './definition.ts';
 import { informerSource } from './informer-source.ts';
-import type { ControllerOptions, FinalizerOptions, OwnsOptions, ScopeOptions, TriggerOptions } from './options.ts';
+import type {
+  ControllerOptions,
+  FinalizerOptions,
+  NeedsOptions,
+  OwnsOptions,
+  ScopeOptions,
+  TriggerOptions,
+} from './options.ts';
 import type { Predicate } from './predicates.ts';
 import { strandedSource } from './stranded-search.ts';
 import type { Gone, KeyContext, ReconcileContext, Reconciler, Watchable } from './types.ts';
@@ -105,6 +112,13 @@ export class Controller<T extends KubeObject = KubeObject> {
     if (options.when === undefined) unfiltered.add(cache);
     needs.push(
       { resource: cache.resource, verbs: options.verbs ?? ['create', 'patch'], namespaces: () => cache.namespaces },
+      // `ctx.delete` needs these, and so does an apply that meets an object which the cache lacks.
+      {
+        resource: cache.resource,
+        verbs: options.verbs ? [] : ['get', 'delete'],
+        namespaces: () => cache.namespaces,
+        unchecked: true,
+      },
       // Where the OwnerReferencesPermissionEnforcement admission plugin runs, `blockOwnerDeletion` needs this.
       {
         resource: primary.resource,
@@ -144,21 +158,10 @@ export class Controller<T extends KubeObject = KubeObject> {
     return this;
   }
 
-  /** Adds verbs to the preflight, by default in the primary resource's namespaces. */
-  needs(
-    resource: Resource,
-    verbs: readonly string[],
-    options: { readonly subresource?: string | undefined; readonly namespaces?: readonly string[] | undefined } = {},
-  ): this {
+  /** Adds verbs to the preflight and the manifests, by default in the primary resource's namespaces. */
+  needs(resource: Resource, verbs: readonly string[], options: NeedsOptions = {}): this {
     this.#host.checkOpen();
-    checkKnown('needs', options, ['subresource', 'namespaces']);
-    const { subresource, namespaces } = options;
-    this.definition.needs.push({
-      resource,
-      subresource,
-      verbs,
-      namespaces: () => namespaces ?? this.definition.primary.namespaces,
-    });
+    this.definition.needs.push(declaredNeed(resource, verbs, options, () => this.definition.primary.namespaces));
     return this;
   }
 
@@ -269,11 +272,6 @@ function checkedFilter<T>(filter: (object: T) => unknown): (object: KubeObject) 
     verdict.catch(() => {});
     throw new UsageError('a filter must not be async');
   };
-}
-
-function checkFunction<F>(where: string, value: F): F {
-  if (typeof value === 'function') return value;
-  throw new UsageError(`${where} needs a function, not ${typeof value}`);
 }
 
 /** `select` is known now, and is refused. What a transform will drop is not, so the cache puts these fields back. */

@@ -1,8 +1,10 @@
 import type { KubeObject } from '../api/object.ts';
+import type { Resource } from '../api/resource.ts';
 import type { Access } from '../client/options.ts';
+import { checkKnown } from '../core/options.ts';
 import type { PacingOptions } from '../queue/options.ts';
 import type { Cache } from './caches.ts';
-import type { FinalizerOptions } from './options.ts';
+import type { FinalizerOptions, NeedsOptions } from './options.ts';
 import type { TriggerSource } from './source.ts';
 import type { Gone, KeyContext, ReconcileContext, Reconciler } from './types.ts';
 
@@ -14,6 +16,20 @@ export interface Need extends Pick<Access, 'resource' | 'subresource' | 'name'> 
   readonly nameless?: boolean;
   /** Only some reconcilers use it, so its lack does not stop the start. */
   readonly optional?: boolean;
+  /** The manifests grant it, and the preflight does not ask about it. */
+  readonly unchecked?: boolean;
+}
+
+/** The need that a user declares with `needs`. */
+export function declaredNeed(
+  resource: Resource,
+  verbs: readonly string[],
+  options: NeedsOptions,
+  usualNamespaces: Need['namespaces'],
+): Need {
+  checkKnown('needs', options, ['subresource', 'namespaces']);
+  const { subresource, namespaces } = options;
+  return { resource, subresource, verbs, namespaces: () => namespaces ?? usualNamespaces() };
 }
 
 export interface Finalizer {

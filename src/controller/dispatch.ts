@@ -1,7 +1,7 @@
 // Which of a controller's functions a key is due for.
 import { nameOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
-import { isMissingObject } from '../client/errors.ts';
+import { undefinedIfMissing } from '../client/errors.ts';
 import { abortable } from '../core/abort.ts';
 import { KinformError } from '../core/errors.ts';
 import { checkFiniteDuration } from '../core/numbers.ts';
@@ -91,9 +91,7 @@ async function releaseStranded(run: Run): Promise<ReconcileResult> {
   const name = nameOf(key);
   const source = primary.sourceOf(name.namespace);
   if (!source) return {};
-  const live = await kube.get(primary.resource, name, { signal }).catch((error) => {
-    if (!isMissingObject(error)) throw error;
-  });
+  const live = await kube.get(primary.resource, name, { signal }).catch(undefinedIfMissing);
   const held = [...finalizers].filter(([finalizer]) => live?.metadata.finalizers?.includes(finalizer));
   if (!live || held.length === 0) return {};
   // It may have come back, and a cleanup must not rest on a cache that has yet to show that.

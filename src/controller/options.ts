@@ -47,4 +47,12 @@ export interface FinalizerOptions {
 export interface ErrorSource {
   readonly controller?: string;
   readonly key?: string;
+  /** The path of the webhook whose function failed. */
+  readonly webhook?: string;
+}
+
+/** The options of `needs`. */
+export interface NeedsOptions {
+  readonly subresource?: string | undefined;
+  readonly namespaces?: readonly string[] | undefined;
 }

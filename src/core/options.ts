@@ -10,3 +10,13 @@ export function checkKnown(what: string, options: object, known: readonly string
     throw new UsageError(`${what} has no option ${JSON.stringify(unknown)}; it has ${known.join(', ')}`);
   }
 }
+
+export function checkFunction<F>(where: string, value: F): F {
+  if (typeof value === 'function') return value;
+  throw new UsageError(`${where} needs a function, not ${typeof value}`);
+}
+
+export function checkOneOf<const T extends string>(what: string, value: string, allowed: readonly T[]): T {
+  if (allowed.includes(value as T)) return value as T;
+  throw new UsageError(`${what} is one of ${allowed.join(', ')}, not ${JSON.stringify(value)}`);
+}

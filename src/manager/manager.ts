@@ -1,55 +1,58 @@
 import { types } from 'node:util';
 import type { KubeObject } from '../api/object.ts';
+import type { Resource } from '../api/resource.ts';
 import { InformerFactory } from '../cache/factory.ts';
 import type { Kube } from '../client/client.ts';
-import type { Cache } from '../controller/caches.ts';
-import { RestMapper } from '../controller/context/rest-mapper.ts';
 import { Controller, type Host } from '../controller/controller.ts';
-import type { Definition } from '../controller/definition.ts';
-import { Loop } from '../controller/loop.ts';
-import type { ControllerOptions } from '../controller/options.ts';
+import { declaredNeed } from '../controller/definition.ts';
+import type { ControllerOptions, NeedsOptions } from '../controller/options.ts';
 import type { Watchable } from '../controller/types.ts';
-import { onAbort, Scope, sleep } from '../core/abort.ts';
-import { systemClock } from '../core/clock.ts';
+import { onAbort, Scope } from '../core/abort.ts';
 import { StoppedError, UsageError } from '../core/errors.ts';
 import { silentLogger } from '../core/logger.ts';
 import { checkKnown } from '../core/options.ts';
 import { LeaderElector } from '../election/elector.ts';
-import type { Leadership } from '../election/term.ts';
 import { Endpoints, type Page } from '../server/endpoints.ts';
+import { WebhookBuilder } from '../webhook/builder.ts';
+import type { AdmissionOptions } from '../webhook/options.ts';
+import { type ServerSettings, serverSettings } from '../webhook/settings.ts';
+import type { Converters } from '../webhook/types.ts';
 import { warnOfMistakes } from './declaration-warnings.ts';
+import { Declarations } from './declarations.ts';
+import { LeaderWork } from './leader-work.ts';
+import type { Manifest, ManifestOptions } from './manifests/options.ts';
 import type { Metrics } from './metrics.ts';
-import type { ManagerOptions, RunOptions, TaskGroup, TaskOptions } from './options.ts';
-import { cacheNeed, leaseNeeds, preflight } from './preflight.ts';
+import type { ManagerOptions, RunOptions, TaskOptions } from './options.ts';
+import { preflight } from './preflight.ts';
 import { cacheProblems, failingChecks } from './readiness.ts';
 import { type Report, reporter } from './report.ts';
-import { type GroupSetup, RunnableGroup, startGroup, type Task } from './runnable-group.ts';
-import { checkManagerOptions, groupOf } from './settings.ts';
+import { startGroup, type Task } from './runnable-group.ts';
+import { checkManagerOptions, groupOf, onLoopback, probesOf, SHUTDOWN_TIMEOUT_MS } from './settings.ts';
 import { stderrLogger } from './stderr-logger.ts';
+import type { WebhookGroup } from './webhook-group.ts';
 
 const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
-/** A new leader's work waits this long for every cache to catch up. After that, only the keys of a slow cache wait. */
-const CATCH_UP_GRACE_MS = 2000;
 
-/** Runs controllers. It starts servers, caches, work on every replica and the leader's work, and stops them in reverse. */
+/** Runs an operator. It starts servers, webhooks, caches, work on every replica and the leader's work, and stops them in reverse. */
 export class Manager {
   /** Makes informers that the manager starts, checks and measures. Controllers share them. */
   readonly cache: InformerFactory;
   /** The ports in use, once they are open. */
-  readonly ports: { probes?: number; metrics?: number } = {};
+  readonly ports: { probes?: number; metrics?: number; webhooks?: number } = {};
   readonly #kube: Kube;
-  readonly #options: ManagerOptions;
   readonly #elector: LeaderElector | undefined;
   readonly #report: Report;
-  readonly #restMapper: RestMapper;
-  readonly #definitions: Definition[] = [];
-  readonly #tasks: Record<TaskGroup, Task[]> = { servers: [], replicas: [], leader: [] };
+  readonly #declared: Declarations;
+  readonly #leaderWork: LeaderWork;
   readonly #checks = new Map<string, () => boolean>();
-  readonly #loops = new Map<Definition, Loop>();
   readonly #endpoints: Endpoints;
+  #options: ManagerOptions;
+  /** In a test, the client that installs what the manager needs. */
+  #admin: Kube | undefined;
   #metrics: Metrics | undefined;
+  #webhooks: WebhookGroup | undefined;
   #phase: 'new' | 'starting' | 'running' | 'stopping' = 'new';
-  #leading = false;
+  #hasSynced = false;
 
   constructor(kube: Kube, options: ManagerOptions = {}) {
     const { namespaces, resyncMs, leaderElection, onError, logger } = checkManagerOptions(options);
@@ -59,7 +62,17 @@ export class Manager {
     this.#report = reporter(this.#kube.logger, onError);
     this.#elector = leaderElection && new LeaderElector(this.#kube, leaderElection);
     this.cache = new InformerFactory(this.#kube, { namespaces, resyncMs, onError: (error) => this.#report(error, {}) });
-    this.#restMapper = new RestMapper(this.#kube, () => this.#caches().map(({ resource }) => resource));
+    this.#declared = new Declarations(this.cache);
+    this.#leaderWork = new LeaderWork({
+      kube: this.#kube,
+      declared: this.#declared,
+      writes: this.cache.writes,
+      elector: this.#elector,
+      report: this.#report,
+      observerOf: (definition) => this.#metrics?.observers.get(definition),
+    });
+    // A bad option is refused here, and not at the start.
+    this.#webhookSettings();
   }
 
   /** What `/readyz` says: started, not stopping, no cache unsynced or too stale, and no check failing. A standby is ready too. */
@@ -69,7 +82,7 @@ export class Manager {
 
   /** Whether the controllers are at work in this process. */
   get isLeader(): boolean {
-    return this.#leading && (this.#elector?.isLeader ?? true);
+    return this.#leaderWork.isLeader;
   }
 
   /** Declares a controller of a primary resource. Finish it with `reconcile` before `run`. */
@@ -78,20 +91,61 @@ export class Manager {
       factory: this.cache,
       fieldManager: this.#kube.fieldManager,
       checkOpen: () => this.#checkOpen(),
-      trigger: (definition, key, how) => this.#loops.get(definition)?.trigger(key, how),
+      trigger: (definition, key, how) => this.#leaderWork.loops.get(definition)?.trigger(key, how),
     };
     const controller = new Controller(host, source, options);
-    if (this.#definitions.some(({ name }) => name === controller.name)) {
+    if (this.#declared.definitions.some(({ name }) => name === controller.name)) {
       throw new UsageError(`there is already a controller named "${controller.name}"; give this one a name`);
     }
-    this.#definitions.push(controller.definition);
+    this.#declared.definitions.push(controller.definition);
     return controller;
+  }
+
+  /** Declares admission webhooks for a resource. They run on every replica. */
+  webhook<T extends KubeObject>(resource: Resource<T>, options: AdmissionOptions = {}): WebhookBuilder<T> {
+    this.#checkServesWebhooks();
+    return new WebhookBuilder(resource, options, (hook) => {
+      this.#checkOpen();
+      this.#declared.addHook(hook);
+    });
+  }
+
+  /** Declares how two versions of a custom resource become each other. Further versions are reached through a chain. */
+  conversion<Old extends KubeObject, New extends KubeObject>(
+    older: Resource<Old>,
+    newer: Resource<New>,
+    converters: NoInfer<Converters<Old, New>>,
+  ): this {
+    this.#checkServesWebhooks();
+    this.#declared.conversions.add(older, newer, converters);
+    return this;
+  }
+
+  /** Adds verbs that a task or a webhook uses to the preflight and the manifests, by default in the manager's namespaces. */
+  needs(resource: Resource, verbs: readonly string[], options: NeedsOptions = {}): this {
+    this.#checkOpen();
+    this.#declared.otherNeeds.push(declaredNeed(resource, verbs, options, () => this.#options.namespaces));
+    return this;
+  }
+
+  /** All that the operator needs in a cluster, in an order that can be applied. It sends no request. */
+  async manifests(options: ManifestOptions): Promise<Manifest[]> {
+    const { manifestsOf } = await import('./manifests/manifests.ts');
+    return manifestsOf(this.#declared, this.#options, options, this.#kube.logger);
+  }
+
+  /** @internal Makes `run` serve on loopback, and install with `admin`. Returns the namespaces that must exist. */
+  prepareForTest(admin: Kube): string[] {
+    this.#checkOpen();
+    this.#admin = admin;
+    this.#options = onLoopback(this.#options);
+    return [this.#elector?.settings, this.#webhookSettings()].flatMap((settings) => settings?.namespace ?? []);
   }
 
   /** Runs `task` in one of the start groups: by default, each time this process becomes the leader. */
   add(task: Task, options: TaskOptions = {}): this {
     this.#checkOpen();
-    this.#tasks[groupOf(options)].push(task);
+    this.#declared.tasks[groupOf(options)].push(task);
     return this;
   }
 
@@ -115,7 +169,7 @@ export class Manager {
     checkKnown('run', options, ['signal', 'handleSignals']);
     const { signal, handleSignals = true } = options;
     this.#checkOpen();
-    const idle = this.#definitions.find(
+    const idle = this.#declared.definitions.find(
       (definition) => !(definition.reconcile || definition.onGone || definition.finalizers.size > 0),
     );
     if (idle) throw new UsageError(`the controller "${idle.name}" has nothing to do; call reconcile on it`);
@@ -131,21 +185,23 @@ export class Manager {
     onAbort(stop.signal, () => {
       this.#phase = 'stopping';
     });
-    const setup = { clock: this.#kube.clock, graceMs: this.#options.shutdownTimeoutMs ?? 20_000, fail };
+    const setup = { clock: this.#kube.clock, graceMs: this.#options.shutdownTimeoutMs ?? SHUTDOWN_TIMEOUT_MS, fail };
     let stopServers = async (): Promise<void> => {};
     try {
       await this.#listen(stop.signal);
-      stopServers = startGroup(setup, this.#tasks.servers);
+      stopServers = startGroup(setup, this.#declared.tasks.servers);
+      await this.#checkAccess(stop.signal);
+      await this.#startWebhooks(stop.signal);
       await this.#startCaches(stop.signal);
       this.#phase = 'running';
-      const stopReplicaWork = startGroup(setup, this.#tasks.replicas);
-      const leaderSetup = { ...setup, stopping: stop.signal };
-      await (this.#elector ? this.#campaign(this.#elector, leaderSetup) : this.#lead(leaderSetup)).catch(fail);
+      const stopReplicaWork = startGroup(setup, this.#declared.tasks.replicas);
+      await this.#leaderWork.run({ ...setup, stopping: stop.signal }).catch(fail);
       await stopReplicaWork();
     } catch (error) {
       if (!stop.signal.aborted) fail(error);
     }
     stop.dispose();
+    await this.#webhooks?.stop(this.#admin);
     await this.cache.stop();
     await stopServers();
     await this.#endpoints.close();
@@ -155,112 +211,90 @@ export class Manager {
   }
 
   async #listen(signal: AbortSignal): Promise<void> {
-    const { probes, metrics } = this.#options;
+    const { metrics, webhooks } = this.#options;
+    const probes = probesOf(this.#options);
     signal.throwIfAborted();
     if (probes) {
-      const pages = { '/healthz': () => verdict([]), '/readyz': () => verdict(this.#problems()) };
+      const pages = {
+        '/healthz': () => verdict([]),
+        '/readyz': () => verdict(this.#problems()),
+        ...(webhooks && { '/readyz/webhooks': () => verdict(this.#webhookProblems()) }),
+      };
       this.ports.probes = await this.#endpoints.serve(probes, pages);
     }
     if (metrics) await this.#measure(metrics);
   }
 
-  async #startCaches(signal: AbortSignal): Promise<void> {
-    const { syncTimeoutMs } = this.#options;
-    const checksAccess = this.#options.preflight !== false;
-    if (checksAccess) {
-      const lease = this.#elector ? leaseNeeds(this.#elector.settings) : [];
-      const needs = [
-        ...this.#caches().map(cacheNeed),
-        ...this.#definitions.flatMap((definition) => definition.needs),
-        ...lease,
-      ];
-      await preflight(this.#kube, needs, signal);
+  async #checkAccess(signal: AbortSignal): Promise<void> {
+    if (this.#options.preflight === false) return;
+    await preflight(this.#kube, this.#declared.needs(this.#elector?.settings, this.#webhookSettings()), signal);
+  }
+
+  async #startWebhooks(signal: AbortSignal): Promise<void> {
+    const [kube, declared, settings] = [this.#kube, this.#declared, this.#webhookSettings()];
+    if (settings) {
+      const { WebhookGroup } = await import('./webhook-group.ts');
+      const observer = this.#metrics?.webhookObserver(declared);
+      this.#webhooks = new WebhookGroup({
+        kube,
+        settings,
+        declared,
+        observer,
+        report: this.#report,
+        hasSynced: () => this.#hasSynced,
+      });
+      await this.#webhooks.start(signal);
+      this.ports.webhooks = this.#webhooks.webhooks.port;
     }
-    await this.cache.start({ signal, timeoutMs: syncTimeoutMs });
+    if (!(settings?.url || this.#admin)) return;
+    declared.checkEnforced(declared.ownResources, settings);
+    const { install } = await import('./installation.ts');
+    await install({ kube, admin: this.#admin, declared, webhooks: this.#webhooks?.webhooks, signal });
+  }
+
+  async #startCaches(signal: AbortSignal): Promise<void> {
+    await this.cache.start({ signal, timeoutMs: this.#options.syncTimeoutMs });
     signal.throwIfAborted();
-    void warnOfMistakes(this.#kube, this.#caches(), { signal, mayProbe: checksAccess });
+    this.#hasSynced = true;
+    void warnOfMistakes(this.#kube, this.#declared.caches, { signal, mayProbe: this.#options.preflight !== false });
   }
 
   async #measure({ host, port, registry: given }: NonNullable<ManagerOptions['metrics']>): Promise<void> {
     this.#metrics = new (await import('./metrics.ts')).Metrics(given);
     this.#metrics.start({
       kube: this.#kube,
-      definitions: this.#definitions,
+      definitions: this.#declared.definitions,
       elector: this.#elector,
-      caches: () => this.#caches(),
-      queueOf: (definition) => this.#loops.get(definition)?.queue,
+      caches: () => this.#declared.caches,
+      queueOf: (definition) => this.#leaderWork.loops.get(definition)?.queue,
     });
     const { registry } = this.#metrics;
     const page = async (): Promise<Page> => ({ contentType: registry.contentType, body: await registry.metrics() });
     if (port !== undefined) this.ports.metrics = await this.#endpoints.serve({ host, port }, { '/metrics': page });
   }
 
-  /** The elector hears of a shutdown only when no work is in progress, so the Lease is renewed through the drain. */
-  async #campaign(elector: LeaderElector, setup: GroupSetup): Promise<void> {
-    const campaign = new AbortController();
-    const resignIfIdle = (): void => {
-      if (setup.stopping.aborted && !this.#leading) campaign.abort();
-    };
-    onAbort(setup.stopping, resignIfIdle);
-    await elector.run((leadership) => this.#lead(setup, leadership).finally(resignIfIdle), campaign);
-  }
-
-  async #lead(setup: GroupSetup, leadership?: Leadership): Promise<void> {
-    if (setup.stopping.aborted) return;
-    const group = new RunnableGroup(setup, leadership);
-    let catchingUp: Promise<void> | undefined =
-      leadership &&
-      this.#catchUp(setup.stopping, leadership.signal).then(() => {
-        catchingUp = undefined;
-      });
-    const shared = {
-      kube: this.#kube,
-      tracker: this.cache.writes,
-      restMapper: this.#restMapper,
-      report: this.#report,
-      fence: group.fence,
-      pause: () => catchingUp ?? this.#elector?.lateRenewal,
-    };
-    const controllers = this.#definitions.map((definition): Task => {
-      // A cache that only other controllers read does not hold this one up.
-      const matters = (cache: Cache): boolean =>
-        definition.caches.has(cache) || !this.#definitions.some(({ caches }) => caches.has(cache));
-      const caches = (): Cache[] => this.#caches().filter(matters);
-      const loop = new Loop(definition, { ...shared, caches, observer: this.#metrics?.observers.get(definition) });
-      this.#loops.set(definition, loop);
-      return ({ signal }) => loop.run(signal);
-    });
-    const tasks = this.#tasks.leader.map(
-      (task): Task =>
-        async (term) => {
-          if (catchingUp) await catchingUp;
-          return task(term);
-        },
-    );
-    this.#leading = true;
-    await group.run([...controllers, ...tasks]);
-    this.#leading = false;
-    this.#loops.clear();
-  }
-
-  /** A standby's caches may lack the last writes of the leader before it. */
-  async #catchUp(...signals: AbortSignal[]): Promise<void> {
-    const scope = new Scope(...signals);
-    void this.cache.writes.catchUp().then(() => scope.abort());
-    await sleep(systemClock, CATCH_UP_GRACE_MS, scope.signal).catch(() => {});
-    scope.dispose();
-  }
-
-  #caches(): Cache[] {
-    return this.cache.informers as Cache[];
-  }
-
   #problems(): string[] {
     if (this.#phase === 'stopping') return ['the manager is stopping'];
-    const problems = cacheProblems(this.#caches(), this.#options.maxStaleMs ?? 30_000).concat(
+    const problems = cacheProblems(this.#declared.caches, this.#options.maxStaleMs ?? 30_000).concat(
       failingChecks(this.#checks),
     );
     return this.#phase === 'running' ? problems : ['the manager has not started', ...problems];
+  }
+
+  #webhookProblems(): string[] {
+    if (this.#phase === 'stopping') return ['the manager is stopping'];
+    return this.#webhooks?.problems ?? ['the webhooks are not being served'];
+  }
+
+  #webhookSettings(): ServerSettings | undefined {
+    const { webhooks } = this.#options;
+    return webhooks === undefined ? undefined : serverSettings(webhooks, this.#kube.namespace);
+  }
+
+  #checkServesWebhooks(): void {
+    this.#checkOpen();
+    if (!this.#options.webhooks)
+      throw new UsageError('to serve webhooks, give the manager the option webhooks: { name }');
   }
 
   #checkOpen(): void {

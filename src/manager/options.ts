@@ -4,6 +4,7 @@ import type { ErrorSource } from '../controller/options.ts';
 import type { Logger } from '../core/logger.ts';
 import type { LeaderElectionOptions } from '../election/options.ts';
 import type { ListenOptions } from '../server/endpoints.ts';
+import type { WebhookServerOptions } from '../webhook/options.ts';
 
 export interface MetricsOptions extends Partial<ListenOptions> {
   /** Where the metrics go while the manager runs. Default: a new registry, with prom-client's process metrics. */
@@ -13,10 +14,12 @@ export interface MetricsOptions extends Partial<ListenOptions> {
 export interface ManagerOptions extends Pick<FactoryOptions, 'namespaces' | 'resyncMs'> {
   /** Without it, this process acts as the only one. */
   readonly leaderElection?: LeaderElectionOptions | undefined;
-  /** Serves `/healthz` and `/readyz`. */
+  /** Serves `/healthz` and `/readyz`. Default: on the port in `KINFORM_PROBES_PORT`, which the manifests set. */
   readonly probes?: ListenOptions | undefined;
   /** Collects metrics, and serves `/metrics` if a port is given. It may be the probes' port. */
   readonly metrics?: MetricsOptions | undefined;
+  /** Serves what `manager.webhook` and `manager.conversion` declare. */
+  readonly webhooks?: WebhookServerOptions | undefined;
   /** `false` skips the check of permissions at start. */
   readonly preflight?: boolean | undefined;
   /** The manager is not ready while a cache has been stale for longer. Default: 30 s. */

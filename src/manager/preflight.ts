@@ -16,7 +16,9 @@ export function cacheNeed(cache: Cache): Need {
   return { resource: cache.resource, name, verbs: ['list', 'watch'], namespaces: () => cache.namespaces };
 }
 
-export function leaseNeeds({ namespace, name }: ElectionSettings): Need[] {
+export type LeaseName = Pick<ElectionSettings, 'namespace' | 'name'>;
+
+export function leaseNeeds({ namespace, name }: LeaseName): Need[] {
   const lease = { resource: Lease, namespaces: () => [namespace] };
   // RBAC cannot limit `create` to a name.
   return [
@@ -27,7 +29,7 @@ export function leaseNeeds({ namespace, name }: ElectionSettings): Need[] {
 
 /** Asks the server about each need, and rejects with a PreflightError if one that is not optional is denied. */
 export async function preflight(kube: Kube, needs: readonly Need[], signal: AbortSignal): Promise<void> {
-  const lacks = await denied(kube, questionsFor(needs), { signal });
+  const lacks = await denied(kube, questionsFor(needs.filter(({ unchecked }) => !unchecked)), { signal });
   const required = lacks.filter(({ optional }) => !optional);
   if (required.length === 0) {
     const named = lacks.slice(0, MAX_NAMED).map(inWords);
@@ -44,7 +46,8 @@ export async function preflight(kube: Kube, needs: readonly Need[], signal: Abor
   throw new PreflightError(summary, await manifestFor(lacks, user));
 }
 
-function questionsFor(needs: readonly Need[]): Lack[] {
+/** One for each verb in each namespace, without repeats. */
+export function questionsFor(needs: readonly Need[]): Lack[] {
   const questions = new Map<string, Lack>();
   for (const { resource, subresource, name, nameless, verbs, namespaces, optional = false } of needs) {
     for (const namespace of (resource.namespaced && namespaces()) || [undefined]) {

@@ -1,10 +1,15 @@
 import { UsageError } from '../core/errors.ts';
 import { checkCount, checkDuration } from '../core/numbers.ts';
 import { checkKnown } from '../core/options.ts';
+import type { ListenOptions } from '../server/options.ts';
 import type { ManagerOptions, TaskGroup, TaskOptions } from './options.ts';
 
+export const SHUTDOWN_TIMEOUT_MS = 20_000;
+/** The manifests set it for a manager that has no `probes` option, since its pods need probes all the same. */
+export const PROBES_PORT_VARIABLE = 'KINFORM_PROBES_PORT';
+
 const DURATIONS = ['resyncMs', 'maxStaleMs', 'syncTimeoutMs', 'shutdownTimeoutMs'] as const;
-const OTHERS = ['namespaces', 'leaderElection', 'probes', 'metrics', 'preflight', 'logger', 'onError'];
+const OTHERS = ['namespaces', 'leaderElection', 'probes', 'metrics', 'webhooks', 'preflight', 'logger', 'onError'];
 
 export function checkManagerOptions(options: ManagerOptions): ManagerOptions {
   const { probes, metrics } = options;
@@ -19,6 +24,24 @@ export function checkManagerOptions(options: ManagerOptions): ManagerOptions {
     if (metrics.port !== undefined || !metrics.registry) checkPort('metrics', metrics.port);
   }
   return options;
+}
+
+export function probesOf({ probes }: ManagerOptions): ListenOptions | undefined {
+  const port = process.env[PROBES_PORT_VARIABLE];
+  return probes ?? (port ? { port: checkCount(PROBES_PORT_VARIABLE, Number(port), 0, 65_535) } : undefined);
+}
+
+/** The same options, with every server on a free port of loopback and the webhooks registered there. */
+export function onLoopback(options: ManagerOptions): ManagerOptions {
+  const { probes, metrics, webhooks } = options;
+  const free = { host: '127.0.0.1', port: 0 };
+  const noFiles = { certFile: undefined, keyFile: undefined, caFile: undefined, reloadMs: undefined };
+  return {
+    ...options,
+    probes: probes && free,
+    metrics: metrics?.port === undefined ? metrics : { ...metrics, ...free },
+    webhooks: webhooks && { ...webhooks, ...free, ...noFiles, url: `https://${free.host}` },
+  };
 }
 
 export function groupOf(options: TaskOptions): TaskGroup {

@@ -4,11 +4,14 @@ import type { Kube } from '../client/client.ts';
 import type { ConnectOptions } from '../client/options.ts';
 import { Scope } from '../core/abort.ts';
 import { StoppedError, UsageError } from '../core/errors.ts';
+import type { Manager } from '../manager/manager.ts';
+import type { Manifest } from '../manager/manifests/options.ts';
 import { Access, type Endpoint, type Identity } from './access.ts';
 import { Authority, type KeyPair } from './authority.ts';
 import type { Binaries } from './binaries/inspect.ts';
 import { type CrdSource, installCrds } from './crds.ts';
 import { type FinishPodOptions, finishPod } from './kubelet/finish-pod.ts';
+import { applyManifests, type RunningManager, runManager } from './operators.ts';
 import type { Abortable } from './options.ts';
 import { type FaultProxy, type ProxyOptions, startProxy } from './proxy/fault-proxy.ts';
 import { grant, type User, type UserOptions } from './users.ts';
@@ -56,6 +59,7 @@ export class ControlPlaneHandle implements Endpoint, AsyncDisposable {
   readonly #authority: Authority;
   readonly #identities = new WeakMap<User, Identity>();
   readonly #proxies = new Set<FaultProxy>();
+  readonly #managers = new Set<RunningManager>();
   readonly #stopped = new AbortController();
 
   /** @internal */
@@ -111,6 +115,34 @@ export class ControlPlaneHandle implements Endpoint, AsyncDisposable {
     return this.during(options, (signal) => finishPod(this.#parts.admin, pod, options, signal));
   }
 
+  /**
+   * Installs the manager's defined resources and webhooks, runs it, and resolves once it is ready. Whatever its options
+   * say, its servers take free ports on loopback. Its own client needs no right to install.
+   */
+  run(manager: Manager, options: Abortable = {}): Promise<RunningManager> {
+    return this.during(options, async (signal) => {
+      const running = await runManager(this.#parts.admin, manager, signal);
+      this.#managers.add(running);
+      return running;
+    });
+  }
+
+  /**
+   * Applies what `manager.manifests` gives, and resolves with its service account, as a user who has exactly those
+   * roles. No container runs, so give that user's client to a manager, and `run` it.
+   */
+  deploy(manifests: readonly Manifest[], options: Abortable = {}): Promise<User> {
+    return this.during(options, async (signal) => {
+      const { name, namespace } = await applyManifests(this.#parts.admin, manifests, signal);
+      const groups = ['system:serviceaccounts', `system:serviceaccounts:${namespace}`];
+      const user = await this.addUser(`system:serviceaccount:${namespace}:${name}`, { groups, namespace, signal });
+      // The authorizer learns of roles in order, so once it enforces these empty ones, it enforces those before them.
+      const revocations = await Promise.all([user.grant([], { signal }), user.grant([], { namespace, signal })]);
+      await Promise.all(revocations.map((revoke) => revoke()));
+      return user;
+    });
+  }
+
   /** A certificate for a server of your own on loopback, such as a webhook. Its `caBundle` is `ca`. */
   servingCertificate(): Promise<KeyPair> {
     return this.#authority.serving();
@@ -137,9 +169,10 @@ export class ControlPlaneHandle implements Endpoint, AsyncDisposable {
     });
   }
 
-  /** Closes the clients and proxies that were made through this object. */
+  /** Stops the managers, clients and proxies that were made through this object. */
   async stop(): Promise<void> {
     this.#stopped.abort(new StoppedError('the control plane has stopped'));
+    await Promise.allSettled([...this.#managers].map((manager) => manager.stop()));
     await Promise.all([this.#parts.access.close(), ...[...this.#proxies].map((proxy) => proxy.stop())]);
   }
 

@@ -9,6 +9,7 @@ export { ControlPlaneError } from './errors.ts';
 export { FakeClock } from './fake-clock.ts';
 export { attachControlPlane, type ControlPlaneAddress, type ControlPlaneHandle } from './handle.ts';
 export type { FinishPodOptions } from './kubelet/finish-pod.ts';
+export type { RunningManager } from './operators.ts';
 export type { ControllerManagerOptions, ControlPlaneOptions, KubeletOptions } from './options.ts';
 export type { FaultProxy, ProxyOptions } from './proxy/fault-proxy.ts';
 export type { Fault, InjectedFault, ProxiedRequest, ScriptedResponse } from './proxy/faults.ts';

@@ -1,4 +1,6 @@
 // Reads the body of a review. Whatever is malformed is refused with the status 400 and the path of the field.
+import { LimitError } from '../core/errors.ts';
+import { terminalSafe, truncate } from '../core/text.ts';
 import { HttpError } from '../server/http-error.ts';
 
 type Strings = Readonly<Record<string, string>>;
@@ -10,6 +12,9 @@ export interface Envelope {
   readonly request: Field;
 }
 
+/** Freezing, copying and comparing an object all recurse, and must not run out of stack. */
+const MAX_NESTING = 500;
+const MAX_MESSAGE_LENGTH = 4096;
 const GROUPS = { AdmissionReview: 'admission.k8s.io', ConversionReview: 'apiextensions.k8s.io' };
 /** The protection webhook stores names and UIDs in a list that commas separate, so they must not contain one. */
 const IDENTIFIER = /^[^\s,/%\p{C}]{1,253}$/u;
@@ -94,4 +99,15 @@ function parseJson(body: string, parse: (text: string) => unknown): unknown {
   } catch {
     return malformed('the body is not JSON'); // The parser's message would quote it.
   }
+}
+
+export function checkNesting(value: unknown, depth: number = 0): void {
+  if (typeof value !== 'object' || value === null) return;
+  if (depth > MAX_NESTING) throw new LimitError(`the object is nested more than ${MAX_NESTING} levels deep`);
+  for (const item of Array.isArray(value) ? value : Object.values(value)) checkNesting(item, depth + 1);
+}
+
+/** Messages often quote the object, and end on a terminal. The server drops a warning that has a control character. */
+export function shownToCaller(message: string): string {
+  return terminalSafe(truncate(message, MAX_MESSAGE_LENGTH).replace(/\r?\n/g, ' '));
 }

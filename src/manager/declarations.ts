@@ -1,0 +1,90 @@
+// All that was declared on a manager, and what follows from it: its own resources, its webhooks and its permissions.
+import { Secret } from '../api/builtins.ts';
+import type { Resource } from '../api/resource.ts';
+import type { InformerFactory } from '../cache/factory.ts';
+import type { Cache } from '../controller/caches.ts';
+import type { Definition, Need } from '../controller/definition.ts';
+import { UsageError } from '../core/errors.ts';
+import { needsWebhook } from '../crd/validate.ts';
+import { targetsOf } from '../webhook/configurations.ts';
+import { Conversions } from '../webhook/conversions.ts';
+import type { Hook } from '../webhook/hook.ts';
+import { schemaHook } from '../webhook/schema-hook.ts';
+import { type ServerSettings, secretOf } from '../webhook/settings.ts';
+import type { TaskGroup } from './options.ts';
+import { cacheNeed, type LeaseName, leaseNeeds } from './preflight.ts';
+import type { Task } from './runnable-group.ts';
+
+export class Declarations {
+  readonly definitions: Definition[] = [];
+  readonly tasks: Record<TaskGroup, Task[]> = { servers: [], replicas: [], leader: [] };
+  readonly conversions = new Conversions();
+  /** Those given to `manager.needs`. */
+  readonly otherNeeds: Need[] = [];
+  readonly #hooks: Hook[] = [];
+  readonly #factory: InformerFactory;
+
+  constructor(factory: InformerFactory) {
+    this.#factory = factory;
+  }
+
+  get caches(): Cache[] {
+    return this.#factory.informers as Cache[];
+  }
+
+  /** The resources that it reconciles, owns, reviews or converts. The operator ships the CRDs of the defined ones. */
+  get ownResources(): Resource[] {
+    const controlled = this.definitions.flatMap(({ primary, children }) => [primary, ...children]);
+    return [
+      ...new Set([...[...controlled, ...this.#hooks].map(({ resource }) => resource), ...this.conversions.resources]),
+    ];
+  }
+
+  /** The user's, and one for each own resource whose schema is enforced by a webhook. */
+  get hooks(): Hook[] {
+    return [...this.#hooks, ...this.ownResources.filter(needsWebhook).map(schemaHook)];
+  }
+
+  addHook(hook: Hook): void {
+    if (hook.name.startsWith(`validate-${hook.resource.version}-schema.`)) {
+      throw new UsageError('the name "schema" is kept for the webhook that validateInWebhook adds');
+    }
+    if (this.#hooks.some(({ path, name }) => path === hook.path || name === hook.name)) {
+      throw new UsageError(`there is already a webhook at ${hook.path}; give this one a name`);
+    }
+    this.#hooks.push(hook);
+  }
+
+  /** Refuses to install a CRD whose schema has rules that nothing would enforce. */
+  checkEnforced(resources: readonly Resource[], webhooks: ServerSettings | undefined): void {
+    const enforced = webhooks ? this.ownResources : [];
+    const unenforced = resources.find((resource) => needsWebhook(resource) && !enforced.includes(resource));
+    if (!unenforced) return;
+    const remedy = webhooks ? 'declare a controller or a webhook for it' : 'give the manager the option webhooks';
+    throw new UsageError(`${unenforced.apiVersion} ${unenforced.kind} has validateInWebhook, so ${remedy}`);
+  }
+
+  /** Every permission that the manager's own client needs. */
+  needs(lease: LeaseName | undefined, webhooks: ServerSettings | undefined): Need[] {
+    return [
+      ...this.caches.map(cacheNeed),
+      ...this.definitions.flatMap(({ needs }) => needs),
+      ...this.otherNeeds,
+      ...(lease ? leaseNeeds(lease) : []),
+      ...(webhooks && !webhooks.files ? this.#certificateNeeds(webhooks) : []),
+    ];
+  }
+
+  #certificateNeeds(settings: ServerSettings): Need[] {
+    const verbs = ['get', 'list', 'watch', 'patch'];
+    const { name, namespace } = secretOf(settings);
+    return [
+      { resource: Secret, name, verbs: [...verbs, 'create'], namespaces: () => [namespace] },
+      ...targetsOf(settings.name, this.hooks, this.conversions).map((target) => ({
+        ...target,
+        verbs,
+        namespaces: () => undefined,
+      })),
+    ];
+  }
+}

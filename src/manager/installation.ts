@@ -1,0 +1,72 @@
+// What a manager puts in the cluster itself, when it runs at a URL or in a test. A deployed one has manifests instead.
+import { CustomResourceDefinition } from '../api/builtins.ts';
+import type { Draft } from '../api/object.ts';
+import type { Kube } from '../client/client.ts';
+import { untilServed } from '../client/crd-served.ts';
+import { ConflictError, ForbiddenError, undefinedIfMissing } from '../client/errors.ts';
+import { crdsOf } from '../crd/crds-of.ts';
+import { configurationsOf, conversionOf } from '../webhook/configurations.ts';
+import { checkTakeover, registerAdmission, registerConversion } from '../webhook/registration.ts';
+import type { Webhooks } from '../webhook/webhooks.ts';
+import type { Declarations } from './declarations.ts';
+import { checkConvertible } from './manifests/crds.ts';
+
+export interface InstallSetup {
+  readonly kube: Kube;
+  /** In a test, it does the installing, and may take over from manifests that the test has applied. */
+  readonly admin: Kube | undefined;
+  readonly declared: Declarations;
+  readonly webhooks: Webhooks | undefined;
+  readonly signal: AbortSignal;
+}
+
+/** It is the same in every run, so that a later run may change what an earlier one installed. */
+const FIELD_MANAGER = 'kinform-local';
+
+/** Resolves once the CRDs are served and the API server calls the webhooks. */
+export async function install(setup: InstallSetup): Promise<void> {
+  const { admin, declared, webhooks, signal } = setup;
+  const { conversions, hooks, ownResources, caches } = declared;
+  const [kube, replacesService] = [admin ?? setup.kube, admin !== undefined];
+  // A test's cluster also lacks the CRDs of other operators, which this one only reads.
+  const crds = crdsOf([...ownResources, ...(admin ? caches.map(({ resource }) => resource) : [])]);
+  checkConvertible(crds, conversions);
+  const applied = await Promise.all(crds.map((crd) => applyUnlessForeign(crd, { ...setup, kube })));
+  if (webhooks) {
+    const { address } = webhooks;
+    const registration = { kube, address, caBundle: await webhooks.caBundle(), replacesService, signal };
+    for (const name of conversions.crdNames) await registerConversion(name, registration);
+    for (const configuration of configurationsOf(hooks, address, [...conversions.crdNames, ...crds.map(nameOf)])) {
+      await registerAdmission(configuration, registration);
+    }
+  }
+  for (const crd of applied) if (crd) await untilServed(kube, crd, signal);
+}
+
+/** A CRD that someone else installed in another form stays as it is: it may have versions that this manager lacks. */
+async function applyUnlessForeign(
+  crd: Draft<CustomResourceDefinition>,
+  setup: InstallSetup,
+): Promise<CustomResourceDefinition | undefined> {
+  const { kube, declared, webhooks, signal } = setup;
+  const name = nameOf(crd);
+  const conversion =
+    webhooks && declared.conversions.crdNames.includes(name) ? conversionOf(webhooks.address) : undefined;
+  let stored: CustomResourceDefinition | undefined;
+  try {
+    stored = await kube.get(CustomResourceDefinition, name, { signal }).catch(undefinedIfMissing);
+    if (stored) checkTakeover(CustomResourceDefinition, stored, { replacesService: setup.admin !== undefined });
+    // A new CRD has its conversion from the first moment, or the server would store objects unconverted.
+    // That of an existing one is changed later, by `registerConversion`.
+    const wanted = { ...crd, spec: { ...crd.spec, conversion: stored?.spec.conversion ?? conversion } };
+    return await kube.apply(CustomResourceDefinition, wanted, { fieldManager: FIELD_MANAGER, signal });
+  } catch (err) {
+    if (!(err instanceof ConflictError || err instanceof ForbiddenError)) throw err;
+    kube.logger.warn({ err, crd: name }, 'left a CRD as it is, although it may differ from its definition');
+    return stored;
+  }
+}
+
+function nameOf(crd: Draft<CustomResourceDefinition>): string {
+  return crd.metadata.name as string;
+}
