@@ -1,70 +1,79 @@
-import type {
-  CustomResourceDefinition,
-  CustomResourceDefinitionVersion,
-  JSONSchemaProps,
-} from '../api/generated/apiextensions.ts';
+import type { CustomResourceDefinition, CustomResourceDefinitionVersion } from '../api/generated/apiextensions.ts';
 import type { Draft } from '../api/object.ts';
 import { qualifiedName } from '../api/resource.ts';
 import { UsageError } from '../core/errors.ts';
-import { type DefinedResource, isDefined } from './define.ts';
-import type { StandardSchema } from './standard-schema.ts';
-import { byPriority } from './version-order.ts';
+import { type DefinedResource, type DefineResourceOptions, isDefined } from './define.ts';
+import { pathOptions } from './field-paths.ts';
+import { objectSchema } from './object-schema.ts';
+import { oldestFirst } from './version-order.ts';
 
-/** The CustomResourceDefinition of a defined resource, given each of its versions. It sends no request. */
+/**
+ * The CustomResourceDefinition of a defined resource, given each of its versions. It sends no request.
+ * It throws a UsageError that names each rule which neither the CRD nor a webhook would enforce.
+ */
 export function crdOf(...versions: readonly DefinedResource[]): Draft<CustomResourceDefinition> {
   const [first] = versions;
-  if (!first || !versions.every(isDefined)) throw new UsageError('crdOf takes what defineResource returns');
-  const oldest = versions.toSorted((a, b) => byPriority(a.version, b.version))[0];
-  const stored = versions.find(({ definition }) => definition.storage) ?? oldest;
-  const { group, kind, plural, namespaced, shortNames, categories } = first.definition;
-  return {
+  if (!(first && versions.every(isDefined))) {
+    throw new UsageError('crdOf takes each version of one resource, as defineResource returns it');
+  }
+  const definitions = versions.map(({ definition }) => definition).sort((a, b) => oldestFirst(a.version, b.version));
+  checkAgreement(first.definition, definitions);
+  const stored = storedAmong(definitions, first.kind);
+  const { group, kind, plural, namespaced } = first;
+  const gathered = (option: 'shortNames' | 'categories'): string[] | undefined => {
+    const names = [...new Set(definitions.flatMap((definition) => definition[option] ?? []))];
+    return names.length > 0 ? names : undefined;
+  };
+  const crd: Draft<CustomResourceDefinition> = {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
     metadata: { name: qualifiedName(first) },
     spec: {
       group,
-      names: { kind, plural, ...(shortNames && { shortNames }), ...(categories && { categories }) },
+      names: { kind, plural, shortNames: gathered('shortNames'), categories: gathered('categories') },
       scope: namespaced ? 'Namespaced' : 'Cluster',
       conversion: { strategy: 'None' },
-      versions: versions.map((version) => versionOf(version, version === stored)),
+      versions: definitions.map((definition) => versionOf(definition, definition === stored)),
     },
   };
+  // Plain JSON that shares nothing, so that the caller may edit it, and YAML of it has no aliases.
+  return JSON.parse(JSON.stringify(crd));
 }
 
-function versionOf({ definition }: DefinedResource, storage: boolean): CustomResourceDefinitionVersion {
-  const text = { type: 'string' };
-  const observedGeneration = { type: 'integer' };
-  const conditions = {
-    type: 'array',
-    'x-kubernetes-list-type': 'map',
-    'x-kubernetes-list-map-keys': ['type'],
-    items: {
-      type: 'object',
-      required: ['type'],
-      properties: {
-        type: text,
-        status: text,
-        reason: text,
-        message: text,
-        lastTransitionTime: text,
-        observedGeneration,
-      },
-    },
-  };
-  const own = definition.status && schemaOf(definition.status);
-  const status = { ...own, type: 'object', properties: { ...own?.properties, conditions, observedGeneration } };
-  const properties = { spec: schemaOf(definition.spec), status };
-  const columns = definition.printerColumns?.map((column) => ({ type: 'string', ...column }));
+function checkAgreement(first: DefineResourceOptions, sorted: readonly DefineResourceOptions[]): void {
+  for (const [index, other] of sorted.entries()) {
+    const field = (['group', 'kind', 'plural', 'namespaced'] as const).find((name) => other[name] !== first[name]);
+    if (field) {
+      throw new UsageError(
+        `the versions of a CRD must agree on ${field}, but ${first.version} has ${first[field]} and ` +
+          `${other.version} has ${other[field]}; call crdOf once for each resource`,
+      );
+    }
+    if (other.version === sorted[index - 1]?.version) {
+      throw new UsageError(`crdOf was given ${first.kind} ${other.version} twice`);
+    }
+  }
+}
+
+function storedAmong(sorted: readonly DefineResourceOptions[], kind: string): DefineResourceOptions {
+  const chosen = sorted.filter(({ storage }) => storage);
+  const stored = chosen[0] ?? sorted.find(({ storage }) => storage === undefined);
+  if (!stored || chosen.length > 1) {
+    throw new UsageError(`one version of ${kind} must be stored, but ${chosen.length} say storage: true`);
+  }
+  return stored;
+}
+
+function versionOf(definition: DefineResourceOptions, storage: boolean): CustomResourceDefinitionVersion {
+  const { version, served = true, deprecated } = definition;
+  const schema = objectSchema(definition);
   return {
-    name: definition.version,
-    served: definition.served ?? true,
+    name: version,
+    served,
     storage,
-    schema: { openAPIV3Schema: { type: 'object', required: ['spec'], properties } },
-    subresources: { status: {} },
-    ...(columns && { additionalPrinterColumns: columns }),
+    ...(deprecated && { deprecated: true }),
+    ...(deprecated && typeof deprecated === 'string' && { deprecationWarning: deprecated }),
+    ...pathOptions(definition, schema),
+    schema: { openAPIV3Schema: schema },
   };
-}
-
-function schemaOf(schema: StandardSchema): JSONSchemaProps {
-  return { ...schema['~standard'].jsonSchema.input({ target: 'openapi-3.0' as never }) };
 }

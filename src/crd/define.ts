@@ -100,6 +100,8 @@ export function defineResource<SpecInput, Spec, StatusInput = unknown, Status = 
 ): DefinedResource<DefinedObject<Spec, Status>> & CreatedFrom<DefinedObject<SpecInput, StatusInput>> {
   checkKnown('defineResource', options, OPTIONS);
   const descriptor = resource<DefinedObject<Spec, Status>>(options);
+  checkNames(options);
+  checkTypes(options);
   checkStandard(`${options.kind}'s spec`, options.spec);
   if (options.status !== undefined) checkStandard(`${options.kind}'s status`, options.status);
   return Object.freeze({ ...descriptor, definition: Object.freeze({ ...options }) });
@@ -107,6 +109,37 @@ export function defineResource<SpecInput, Spec, StatusInput = unknown, Status = 
 
 export function isDefined<T extends KubeObject>(resource: Resource<T>): resource is DefinedResource<T> {
   return (resource as Partial<DefinedResource> | undefined)?.definition?.spec !== undefined;
+}
+
+const LABEL = /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/;
+
+/** A CRD's names are narrower than those of `resource`, which also describes built-in kinds. */
+function checkNames({ group, version, kind, plural, shortNames = [], categories = [] }: DefineResourceOptions): void {
+  if (!group.includes('.') || group !== group.toLowerCase()) {
+    throw new UsageError(`${kind}'s group must be a domain in lower case, such as example.com, not "${group}"`);
+  }
+  for (const name of [version, plural, kind.toLowerCase(), shortNames, categories].flat()) {
+    if (typeof name !== 'string' || !LABEL.test(name)) {
+      throw new UsageError(
+        `${kind} cannot use the name ${JSON.stringify(name)}; use up to 63 lower-case letters, digits and dashes, ` +
+          'starting with a letter',
+      );
+    }
+  }
+}
+
+function checkTypes(options: DefineResourceOptions): void {
+  for (const name of ['shortNames', 'categories', 'printerColumns', 'selectableFields', 'rules'] as const) {
+    if (!Array.isArray(options[name] ?? [])) throw new UsageError(`${options.kind}'s ${name} must be a list`);
+  }
+  for (const name of ['validateInWebhook', 'storage', 'served'] as const) {
+    if (typeof (options[name] ?? false) !== 'boolean') {
+      throw new UsageError(`${options.kind}'s ${name} must be true or false`);
+    }
+  }
+  if (options.rules?.some((it) => typeof it?.rule !== 'string')) {
+    throw new UsageError(`${options.kind}'s rules must be a list of { rule, message }`);
+  }
 }
 
 function checkStandard(what: string, schema: StandardSchema | undefined): void {

@@ -9,4 +9,5 @@ export {
   type PrinterColumn,
   type StandardStatus,
 } from './define.ts';
+export { embedded } from './embedded.ts';
 export type { SchemaIssue, SchemaResult, StandardSchema } from './standard-schema.ts';

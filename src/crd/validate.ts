@@ -1,5 +1,11 @@
 import type { Resource } from '../api/resource.ts';
 import { isDefined } from './define.ts';
+import { partSchema, STANDARD_STATUS } from './object-schema.ts';
+import { Findings, Place, stepTo } from './place.ts';
+import type { StandardSchema } from './standard-schema.ts';
+
+/** For each status schema, the standard fields that it does not declare itself. */
+const added = new WeakMap<StandardSchema, readonly string[]>();
 
 /** Whether the resource leaves some of its schema's rules to a validating webhook. */
 export function needsWebhook(resource: Resource): boolean {
@@ -9,11 +15,22 @@ export function needsWebhook(resource: Resource): boolean {
 /** Runs the schema of one part of `object`. Each message starts with its path. There are none if the part is valid. */
 export async function checkSchema(resource: Resource, object: object, part: 'spec' | 'status'): Promise<string[]> {
   const schema = isDefined(resource) ? resource.definition[part] : undefined;
-  const value = (object as Record<string, unknown>)[part];
-  if (!schema || (part === 'status' && value === undefined)) return [];
-  const { issues = [] } = await schema['~standard'].validate(value);
+  const value = (object as Record<string, object | undefined>)[part];
+  if (!schema || (part === 'status' && !value)) return [];
+  const { issues = [] } = await schema['~standard'].validate(part === 'status' ? ownStatus(schema, value) : value);
   return issues.map(({ message, path = [] }) => {
-    const keys = path.map((step) => (typeof step === 'object' ? step.key : step));
-    return `${part}${keys.map((key) => (typeof key === 'number' ? `[${key}]` : `.${String(key)}`)).join('')}: ${message}`;
+    const steps = path.map((step) => stepTo(typeof step === 'object' ? step.key : step));
+    return `${part}${steps.join('')}: ${message}`;
   });
+}
+
+/** A strict schema would refuse the fields that kinform adds to the status. */
+function ownStatus(schema: StandardSchema, status: object = {}): object {
+  let names = added.get(schema);
+  if (!names) {
+    const { properties = {} } = partSchema(schema, new Place(new Findings(), 'status'));
+    names = Object.keys(STANDARD_STATUS).filter((name) => !(name in properties));
+    added.set(schema, names);
+  }
+  return Object.fromEntries(Object.entries(status).filter(([name]) => !names.includes(name)));
 }

@@ -1,17 +1,17 @@
 const VERSION = /^v(\d+)(?:(alpha|beta)(\d+))?$/;
 
 /**
- * Sorts by Kubernetes' version priority, lowest first: names of no known form, then alpha, beta and stable versions,
- * each by their numbers.
+ * Sorts versions in the order in which Kubernetes APIs get them: v1alpha1, v1beta1, v1, v2alpha1, v2. Other names come
+ * last. The server's priority would put v2alpha1 below v1, so that adding it would change the stored version.
  */
-export function byPriority(a: string, b: string): number {
+export function oldestFirst(a: string, b: string): number {
   const [left, right] = [rank(a), rank(b)];
   const difference = left.map((part, index) => part - (right[index] ?? 0)).find((part) => part !== 0);
-  return difference ?? (a < b ? 1 : a > b ? -1 : 0);
+  return difference ?? (a < b ? -1 : a > b ? 1 : 0);
 }
 
 function rank(version: string): number[] {
   const [matched, major, stage, minor] = VERSION.exec(version) ?? [];
-  if (!matched) return [0, 0, 0];
-  return [stage === 'alpha' ? 1 : stage === 'beta' ? 2 : 3, Number(major), Number(minor ?? 0)];
+  if (!matched) return [Number.MAX_SAFE_INTEGER, 0, 0];
+  return [Number(major), stage === 'alpha' ? 0 : stage === 'beta' ? 1 : 2, Number(minor ?? 0)];
 }
