@@ -88,6 +88,8 @@ test.each([
   ['every branch', z.union([z.object({ a: z.int() }).meta(cel), z.object({ b: z.int() })])],
   ['every branch', z.union([z.int().meta(cel), z.string()])],
   ['would not apply', z.union([z.object({ a: z.int().default(1) }), z.string()])],
+  ['would not apply', z.union([z.string().meta(cel), z.unknown()])],
+  ['cannot gain fields', z.custom(embedded('corev1.Container')).and(z.object({ more: z.int() }))],
   ['would not apply', tree(z.string().meta(cel))],
   ['no x-kubernetes-validation', z.int().meta({ 'x-kubernetes-validation': [] })],
   ['list of { rule', z.int().meta({ 'x-kubernetes-validations': ['self > 1'] })],
@@ -114,6 +116,13 @@ test('one error names every path, even where fields share a schema', () => {
     status: z.object({ checked }),
   });
   expect(() => crdOf(App)).toThrow(/spec\["a\.b"\]: .*\n {2}spec\.list\[\*\]\.c: .*\n {2}status\.checked: /);
+});
+
+test('a field that branches share has the description of each', () => {
+  const branch = (type) => z.object({ type: z.literal(type).describe(`Uses ${type}.`) });
+  const { schema } = crdOf(define({ spec: z.discriminatedUnion('type', [branch('a'), branch('b')]) })).spec.versions[0];
+  const { type } = schema.openAPIV3Schema.properties.spec.properties;
+  expect(type).toEqual({ type: 'string', enum: ['a', 'b'], description: 'Uses a.\nUses b.' });
 });
 
 test('the schema of another library is taken as its JSON Schema says', () => {

@@ -50,6 +50,12 @@ export interface JsonSchema {
 
 export type Subschema = JsonSchema | boolean;
 
+/** The narrowest JSON Schema type of a value. */
+export function typeOf(value: unknown): string {
+  if (value === null) return 'null';
+  return Array.isArray(value) ? 'array' : Number.isInteger(value) ? 'integer' : typeof value;
+}
+
 export function noteLost(schema: JsonSchema, rule: string): void {
   schema['x-kinform-lost'] = [...(schema['x-kinform-lost'] ?? []), rule];
 }

@@ -7,9 +7,16 @@ export type Props = JSONSchemaProps;
 export const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
 export const INT_OR_STRING = 'x-kubernetes-int-or-string';
 
+/** The server keeps whatever it is given here. */
+export const ANY_VALUE: Props = Object.freeze({ [PRESERVE]: true, nullable: true });
+
 /** The keywords among `names` that `schema` has. */
 export function pick(schema: object, names: readonly string[]): Props {
   return Object.fromEntries(Object.entries(schema).filter(([name, it]) => names.includes(name) && it !== undefined));
+}
+
+export function omit(schema: object, names: readonly string[]): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(schema).filter(([name]) => !names.includes(name)));
 }
 
 export function isEmpty(schema: object): boolean {
@@ -36,11 +43,11 @@ export function unchecked(parts: readonly unknown[], shape: string, at: Place): 
   if (parts.some(needsServer)) {
     at.refuse(`a CRD cannot describe ${shape}, so the defaults, CEL rules and list types in it would not apply`);
   } else at.lose(shape);
-  return { [PRESERVE]: true, nullable: true };
+  return ANY_VALUE;
 }
 
 /** Whether a schema holds anything that only the server acts on. */
-function needsServer(schema: unknown): boolean {
+export function needsServer(schema: unknown): boolean {
   if (typeof schema !== 'object' || schema === null) return false;
   const { properties = {}, items, additionalProperties, allOf, anyOf, oneOf } = schema as Props;
   const below = [Object.values(properties), items, additionalProperties, allOf, anyOf, oneOf].flat();

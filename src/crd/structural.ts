@@ -1,36 +1,30 @@
 // Turns a JSON Schema into the structural schema that a CRD needs.
 // Where a rule is lost the result is looser than the schema, never stricter, so that a webhook can make up the rest.
 import { isDeepStrictEqual } from 'node:util';
+import { ANNOTATIONS, annotate, LIST_TYPE } from './annotations.ts';
 import { embeddedSchema } from './embedded.ts';
 import { ANYTHING, commonTypes, type Flat, flatten } from './flatten.ts';
-import type { JsonSchema, Subschema } from './json-schema.ts';
+import { type JsonSchema, type Subschema, typeOf } from './json-schema.ts';
 import { keyRule } from './map-keys.ts';
+import { negate } from './negation.ts';
 import type { Place } from './place.ts';
-import { INT_OR_STRING, isEmpty, nullable, PRESERVE, type Props, pick, unchecked, withChecks } from './props.ts';
-import { amongNumbers, numberSchema, stringSchema } from './scalars.ts';
+import {
+  ANY_VALUE,
+  INT_OR_STRING,
+  isEmpty,
+  nullable,
+  omit,
+  PRESERVE,
+  type Props,
+  pick,
+  unchecked,
+  withChecks,
+} from './props.ts';
+import { numberSchema, stringSchema } from './scalars.ts';
 import { STRICT, unite } from './unions.ts';
 
 /** A schema, or one of the two that a CRD has no words for: only null passes, or nothing does. */
 type Converted = Props | 'null' | 'never';
-
-const LIST_KEYS = 'x-kubernetes-list-map-keys';
-const LIST_TYPE = 'x-kubernetes-list-type';
-const RULES = 'x-kubernetes-validations';
-
-/** Keywords that pass into the CRD as they are. On a union they belong to the whole, and not to each branch. */
-const ANNOTATIONS = [
-  'description',
-  'title',
-  'example',
-  'externalDocs',
-  'default',
-  RULES,
-  LIST_TYPE,
-  LIST_KEYS,
-  PRESERVE,
-  'x-kubernetes-map-type',
-  'x-kubernetes-embedded-resource',
-];
 
 export function structural(root: JsonSchema, at: Place): Props {
   return new Converter(root).value(root, { ...ANYTHING, refs: ['#'] }, at);
@@ -53,48 +47,39 @@ class Converter {
   }
 
   #convert(flat: Flat, at: Place): Converted {
-    const entries = Object.entries(flat.keywords).filter(
-      ([name]) => !ANNOTATIONS.includes(name) && name !== 'nullable',
-    );
-    for (const [name] of entries) {
+    const keywords = omit(flat.keywords, [...ANNOTATIONS, 'nullable']);
+    for (const name of Object.keys(keywords)) {
       if (/^x-kubernetes-/i.test(name) && name !== INT_OR_STRING) at.refuse(`Kubernetes has no ${name}`);
     }
-    const bare = this.#bare({ ...flat, keywords: Object.fromEntries(entries) }, at);
+    const bare = this.#bare({ ...flat, keywords }, at);
     if (typeof bare === 'string') return bare;
     return annotate(flat.keywords.nullable ? nullable(bare) : bare, pick(flat.keywords, ANNOTATIONS), at);
   }
 
+  /** The schema without its annotations. A union's own keywords are added to each of its branches. */
   #bare(flat: Flat, at: Place): Converted {
     const { keywords, recursion } = flat;
     if (recursion !== undefined) return unchecked([recursion], 'a schema that contains itself', at);
-    if (keywords['x-kinform-embedded']) return embeddedSchema(keywords['x-kinform-embedded']);
     const [union, ...unions] = flat.unions;
     if (union) {
       const branches = union.branches.map((branch) => () => flatten(branch, { ...flat, unions }, this.#root, at));
       return this.#union(branches, union.exclusive, at);
     }
-    const declared = commonTypes(flat.types, keywords[INT_OR_STRING] ? ['integer', 'string'] : undefined);
-    const types = commonTypes(declared, keywords.enum && [...new Set(keywords.enum.map(typeOf))]);
-    if (!types) {
-      const checks = Object.keys(keywords).some((name) => /^(min|max|exclusive|required|properties|items)/.test(name));
-      const more = checks || flat.patterns.length + flat.divisors.length + flat.negations.length > 0;
-      return more
-        ? unchecked([keywords], 'rules on a value that has no type', at)
-        : { [PRESERVE]: true, nullable: true };
+    if (keywords['x-kinform-embedded']) {
+      if (hasChecks(flat))
+        at.refuse('an embedded type cannot gain fields or checks; add a CEL rule, or a field beside it');
+      return embeddedSchema(keywords['x-kinform-embedded']);
     }
-    const distinct = types.filter((type) => !(type === 'integer' && types.includes('number')));
-    const [type] = distinct;
-    if (distinct.length > 1)
-      return this.#union(
-        distinct.map((it) => () => ({ ...flat, types: [it] })),
-        false,
-        at,
-      );
+    const types = typesOf(flat);
+    if (!types) return hasChecks(flat) ? unchecked([keywords], 'rules on a value that has no type', at) : ANY_VALUE;
+    const ofEachType = types.map((type) => () => ({ ...flat, types: [type] }));
+    if (types.length > 1) return this.#union(ofEachType, false, at);
+    const [type] = types;
     if (type === undefined || type === 'null') return type ?? 'never';
     const values = keywords.enum?.filter(
-      (value) => commonTypes([type], [typeOf(value)])?.length && (type !== 'integer' || Number.isInteger(value)),
+      (value) => type === typeOf(value) || (type === typeof value && value !== null),
     );
-    const typed = this.#typed(type, { ...flat, types: [type], keywords: { ...keywords, enum: values } }, at);
+    const typed = this.#typed(type, { ...flat, types, keywords: { ...keywords, enum: values } }, at);
     return withChecks(typed, ...flat.negations.flatMap((negation) => negate(negation, typed, at)));
   }
 
@@ -147,43 +132,37 @@ class Converter {
   }
 
   #object(flat: Flat, at: Place): Props {
-    const {
-      properties = {},
-      additionalProperties: rest,
-      propertyNames,
-      patternProperties,
-      maxProperties,
-    } = flat.keywords;
-    const base = { type: 'object', ...pick(flat.keywords, ['minProperties', 'maxProperties']) };
-    const required = flat.keywords.required ?? [];
+    const { properties = {}, additionalProperties: rest, propertyNames, patternProperties } = flat.keywords;
+    const keys = propertyNames === undefined ? undefined : this.value(propertyNames, flat, at);
+    const named = !isEmpty(properties);
+    if (!named && keys?.enum && isEmpty(omit(keys, ['type', 'enum', 'description']))) {
+      return this.#recordOf(keys.enum, flat, at);
+    }
+    const object = objectWith(this.#fields(properties, flat, at), flat);
     if (patternProperties) {
       unchecked(Object.values(patternProperties), 'values that depend on the pattern of their key', at);
-      return { ...withFields(base, this.#fields(properties, flat, at), required), [PRESERVE]: true };
+      return { ...object, [PRESERVE]: true };
     }
-    const keys = propertyNames === undefined ? undefined : this.value(propertyNames, flat, at);
-    if (
-      keys?.enum &&
-      isEmpty(properties) &&
-      Object.keys(keys).every((it) => ['type', 'enum', 'description'].includes(it))
-    ) {
-      const fields = this.#fields(Object.fromEntries(keys.enum.map((key) => [key, rest ?? true])), flat, at);
-      if (fields.some(([, field]) => field !== 'never' && field.default !== undefined)) {
-        at.refuse("a map's values cannot have a default; write an object with these keys");
-      }
-      return Object.assign(withFields(base, fields, required), { [STRICT]: true });
-    }
-    const values = rest === undefined ? undefined : this.#child(rest, flat, at.each(maxProperties));
-    const object = withFields(base, this.#fields(properties, flat, at), required);
-    const typed = typeof values === 'object' && !isDeepStrictEqual(values, { [PRESERVE]: true, nullable: true });
-    if (values !== undefined && values !== 'never' && isEmpty(properties) && (typed || keys || values === 'null')) {
+    const values = rest === undefined ? undefined : this.#child(rest, flat, at.each(flat.keywords.maxProperties));
+    if (values === 'never') return Object.assign(object, { [STRICT]: true });
+    const typed = values !== undefined && !isDeepStrictEqual(values, ANY_VALUE);
+    if (values !== undefined && !named) {
       const map = { ...object, additionalProperties: placeable(values, at) };
-      const open = typed || values === 'null' ? map : { ...object, [PRESERVE]: true };
-      return { ...open, ...(keys && keyRule(keys, map, at)) };
+      return { ...(typed ? map : { ...object, [PRESERVE]: true }), ...(keys && keyRule(keys, map, at)) };
     }
     if (keys && Object.keys(keys).length > 1) at.lose('rules on the keys of an object with named fields');
-    if (typed || values === 'null') unchecked([values], 'named fields beside others of one type', at);
-    if (values === 'never') return Object.assign(object, { [STRICT]: true });
+    if (typed) unchecked([values], 'named fields beside others of one type', at);
     return values === undefined ? object : { ...object, [PRESERVE]: true };
+  }
+
+  /** A map whose keys come from an enum is a strict object with a field for each. */
+  #recordOf(keys: readonly unknown[], flat: Flat, at: Place): Props {
+    const { additionalProperties: value = true } = flat.keywords;
+    const fields = this.#fields(Object.fromEntries(keys.map((key) => [key, value])), flat, at);
+    if (fields.some(([, field]) => field !== 'never' && field.default !== undefined)) {
+      at.refuse("a map's values cannot have a default; write an object with these keys");
+    }
+    return Object.assign(objectWith(fields, flat), { [STRICT]: true });
   }
 
   #fields(properties: Readonly<Record<string, Subschema>>, parent: Flat, at: Place): Field[] {
@@ -196,13 +175,28 @@ class Converter {
 
 type Field = readonly [name: string, schema: Props | 'never'];
 
-function withFields(base: Props, fields: readonly Field[], names: readonly string[]): Props {
+/** The types that the value may have, none of which includes another. Undefined allows any. */
+function typesOf({ types, keywords }: Flat): string[] | undefined {
+  const declared = commonTypes(types, keywords[INT_OR_STRING] ? ['integer', 'string'] : undefined);
+  const all = commonTypes(declared, keywords.enum && [...new Set(keywords.enum.map(typeOf))]);
+  return all?.filter((type) => !(type === 'integer' && all.includes('number')));
+}
+
+function hasChecks({ keywords, patterns, divisors, negations }: Flat): boolean {
+  const checks = /^(min|max|exclusive|required|propert|additionalProp|items|prefixItems|uniqueItems|enum)/;
+  return Object.keys(keywords).some((name) => checks.test(name)) || [patterns, divisors, negations].flat().length > 0;
+}
+
+function objectWith(fields: readonly Field[], { keywords }: Flat): Props {
   const allowed = fields.filter((field): field is [string, Props] => field[1] !== 'never');
   // The server checks an object's default before it fills in those of its fields.
-  const required = names.filter((name) => allowed.find(([key]) => key === name)?.[1].default === undefined);
+  const required = (keywords.required ?? []).filter(
+    (name) => allowed.find(([key]) => key === name)?.[1].default === undefined,
+  );
   return withChecks(
     {
-      ...base,
+      type: 'object',
+      ...pick(keywords, ['minProperties', 'maxProperties']),
       ...(required.length > 0 && { required }),
       ...(allowed.length > 0 && { properties: Object.fromEntries(allowed) }),
     },
@@ -214,54 +208,4 @@ function withFields(base: Props, fields: readonly Field[], names: readonly strin
 function placeable(converted: Converted, at: Place): Props {
   if (converted === 'never') at.refuse('no value passes this schema');
   return typeof converted === 'string' ? { type: 'string', nullable: true, not: {} } : converted;
-}
-
-function typeOf(value: unknown): string {
-  if (value === null) return 'null';
-  return Array.isArray(value) ? 'array' : Number.isInteger(value) ? 'integer' : typeof value;
-}
-
-/** The checks for `not`, which may exclude values or combinations of fields. */
-function negate(negation: Subschema, { type }: Props, at: Place): Props[] {
-  const { anyOf, const: only, enum: listed, required, ...others } = negation as JsonSchema;
-  if (isEmpty(others) && Object.keys(negation).length === 1) {
-    if (anyOf) return anyOf.flatMap((branch) => negate(branch, { type }, at));
-    if (required && type === 'object') return [{ not: { required } }];
-    const numeric = type === 'integer' || type === 'number';
-    const values = (listed ?? [only]).filter((value) => (numeric ? typeof value === 'number' : typeOf(value) === type));
-    if (!required)
-      return values.length > 0 ? [{ not: numeric ? amongNumbers(values as number[]) : { enum: values } }] : [];
-  }
-  at.lose('this use of "not"');
-  return [];
-}
-
-function annotate(bare: Props, given: Props, at: Place): Props {
-  if (given.default === null) at.refuse('the server ignores a default of null; make the field optional');
-  const rules = [bare[RULES] ?? [], given[RULES] ?? []].flat();
-  if (rules.some((it) => typeof it?.rule !== 'string')) at.refuse(`${RULES} must be a list of { rule, message }`);
-  const schema = {
-    ...bare,
-    ...(given[LIST_KEYS] && { [LIST_TYPE]: 'map' }),
-    ...given,
-    ...(rules.length > 0 && { [RULES]: rules }),
-  };
-  const items = schema.items as Props | undefined;
-  if (given[LIST_TYPE] === 'atomic' && bare[LIST_TYPE] === 'set') at.refuse('a list with uniqueItems cannot be atomic');
-  if (schema[LIST_TYPE] && !items) at.refuse(`only a list can have ${LIST_TYPE} or ${LIST_KEYS}`);
-  else if (schema[LIST_TYPE] === 'map') checkListKeys(schema[LIST_KEYS], items ?? {}, at);
-  return schema;
-}
-
-function checkListKeys(keys: readonly string[] | undefined, { properties, required }: Props, at: Place): void {
-  if (!Array.isArray(keys) || keys.length === 0) at.refuse(`a list of type map needs a list of names in ${LIST_KEYS}`);
-  for (const key of Array.isArray(keys) ? keys : []) {
-    const field = properties?.[key];
-    const scalar = field && !field.nullable && field.type !== 'object' && field.type !== 'array';
-    if (!(scalar && (required?.includes(key) || field.default !== undefined))) {
-      at.refuse(
-        `its key "${key}" must be a scalar field of the items that is required or has a default, and is not nullable`,
-      );
-    }
-  }
 }

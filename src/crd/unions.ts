@@ -3,7 +3,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import { anyOfTexts } from './go-pattern.ts';
 import type { Place } from './place.ts';
-import { INT_OR_STRING, isEmpty, nullable, PRESERVE, type Props, pick, unchecked, withChecks } from './props.ts';
+import {
+  ANY_VALUE,
+  INT_OR_STRING,
+  isEmpty,
+  needsServer,
+  nullable,
+  PRESERVE,
+  type Props,
+  pick,
+  unchecked,
+  withChecks,
+} from './props.ts';
 import { amongNumbers } from './scalars.ts';
 
 interface Hoisted {
@@ -31,8 +42,8 @@ const STRUCTURE = ['type', 'nullable', PRESERVE, 'properties', 'items', 'additio
 export function unite(branches: readonly Props[], isExclusive: () => boolean, at: Place): Props {
   const [first] = branches;
   if (first && branches.length === 1) return first;
-  const open = branches.find((branch) => isDeepStrictEqual(branch, { [PRESERVE]: true, nullable: true }));
-  if (open && !isExclusive()) return open;
+  const open = branches.some((branch) => isDeepStrictEqual(branch, ANY_VALUE));
+  if (open && !isExclusive() && !branches.some(needsServer)) return ANY_VALUE;
   if (branches.some((branch) => branch.nullable)) {
     const others = branches.map(({ nullable: _, ...branch }) => branch);
     return nullable(unite(others, isExclusive, at));
@@ -116,8 +127,10 @@ function inOneBranch(keyword: string): string {
   );
 }
 
+/** The description is that of every branch, each on a line. */
 function textsOf(branches: readonly Props[]): Props {
-  return Object.assign({}, ...branches.map((branch) => pick(branch, TEXTS)).reverse());
+  const description = [...new Set(branches.flatMap((branch) => branch.description ?? []))].join('\n');
+  return Object.assign({}, ...branches.map((branch) => pick(branch, TEXTS)), description && { description });
 }
 
 /** What holds in every branch. It shows in `kubectl explain`, and bounds the cost of CEL rules. */

@@ -113,7 +113,7 @@ function noteFormats(formats: readonly Definition[], meta: JsonSchema, json: Jso
   for (const { format = '', pattern, position } of formats) {
     if (format === 'url') noteUrl(json);
     else if (!pattern || CHECKED_BY_CODE.has(format) || position) noteLost(json, `the format ${format}`);
-    else if (format.startsWith('base64')) patterns.push(format === 'base64' ? BASE64 : BASE64_URL);
+    else if (/^base64(url)?$/.test(format)) patterns.push(format === 'base64' ? BASE64 : BASE64_URL);
     else if (format === 'starts_with' || format === 'ends_with') patterns.push(withoutPadding(pattern));
     else patterns.push(pattern);
   }

@@ -96,6 +96,8 @@ const ZOD: Record<string, [z.ZodType, ...unknown[]]> = {
     { A: 1 },
     { abcd: 1 },
   ],
+  // The longest pattern that fits the CEL budget on an unbounded map.
+  costlyKeys: [z.record(z.string().regex(new RegExp('a'.repeat(61))), z.int()), { ['a'.repeat(61)]: 1 }, { a: 1 }],
   keysInList: [
     z.array(z.record(z.string().regex(/^\w+$/), z.string()).meta({ maxProperties: 100 })).max(100),
     [{ a: '' }],
