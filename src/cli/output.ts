@@ -10,3 +10,8 @@ export function note(text: string): void {
   const lines = text.split(/\r?\n/).map((line) => line.trim());
   process.stderr.write(`${terminalSafe(lines.filter(Boolean).join(' '))}\n`);
 }
+
+/** One word of a command line that the user may paste into a shell. */
+export function shellQuoted(text: string): string {
+  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}

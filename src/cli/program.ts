@@ -2,6 +2,7 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { addClaim, addRelease } from './claim/commands.ts';
 import { ExitCode, exitCodeOf } from './exit.ts';
+import { addInit } from './init/command.ts';
 import { interruptedBy } from './interrupt.ts';
 import { note } from './output.ts';
 import { addProtect } from './protect/command.ts';
@@ -11,6 +12,7 @@ import { addWait } from './wait/command.ts';
 import { addWatch } from './watch/command.ts';
 
 const COMMANDS: readonly ((program: Command) => void)[] = [
+  addInit,
   addWatch,
   addWait,
   addClaim,
@@ -23,7 +25,7 @@ const COMMANDS: readonly ((program: Command) => void)[] = [
 function createProgram(): Command {
   const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
   const program = new Command('kinform')
-    .description('Watch, wait on, claim and protect Kubernetes objects.')
+    .description('Start an operator; watch, wait on, claim and protect Kubernetes objects.')
     .version(version)
     .exitOverride()
     // Commander repeats a refused argument in its message, control characters included.

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 const ROOT = join(import.meta.dirname, '../..');
@@ -13,6 +13,7 @@ export function compile(): string {
   const dir = mkdtempSync(join(ROOT, 'temp/test-'));
   const manifest = readFileSync(join(ROOT, 'package.json'), 'utf8').replaceAll('./dist/', './src/');
   writeFileSync(join(dir, 'package.json'), manifest);
+  symlinkSync(join(ROOT, 'templates'), join(dir, 'templates'));
   execFileSync('npx', ['tsc', '-p', 'test/support/tsconfig.json', '--outDir', dir], { cwd: ROOT, stdio: 'inherit' });
   return dir;
 }

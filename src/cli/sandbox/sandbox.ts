@@ -2,7 +2,7 @@ import { delimiter, dirname } from 'node:path';
 import { onAbort } from '../../core/abort.ts';
 import type { ControlPlane } from '../../testing/index.ts';
 import { interruptSignal } from '../interrupt.ts';
-import { note, print } from '../output.ts';
+import { note, print, shellQuoted } from '../output.ts';
 import { runInGroup } from '../process-group.ts';
 import type { SandboxFlags } from './command.ts';
 import { startSandbox } from './start.ts';
@@ -42,10 +42,6 @@ export async function sandbox(command: readonly string[], flags: SandboxFlags): 
 function environmentFor({ kubeconfig, binaries: { kubectl } }: ControlPlane): NodeJS.ProcessEnv {
   const PATH = [process.env.PATH, kubectl && dirname(kubectl)].filter(Boolean).join(delimiter);
   return { ...process.env, PATH, KUBECONFIG: kubeconfig, KINFORM_SANDBOX: kubeconfig };
-}
-
-function shellQuoted(text: string): string {
-  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }
 
 function untilAborted(...signals: AbortSignal[]): Promise<void> {

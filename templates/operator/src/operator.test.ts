@@ -1,0 +1,39 @@
+import { Deployment, type Kube } from 'kinform';
+import { type ControlPlane, startControlPlane } from 'kinform/testing';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { createManager } from './operator.ts';
+import { App } from './schema.ts';
+
+// The first run may have to install etcd and kube-apiserver.
+vi.setConfig({ hookTimeout: 600_000, testTimeout: 120_000 });
+const eventually = <T>(read: () => Promise<T>) => expect.poll(read, { timeout: 60_000 });
+
+let plane: ControlPlane;
+let kube: Kube;
+
+// A real API server on loopback, with the built-in controllers. A stand-in for the kubelet marks pods Ready.
+beforeAll(async () => {
+  plane = await startControlPlane({ controllerManager: true, kubelet: true, crds: [App] });
+  kube = await plane.connect();
+  await plane.run(createManager(kube));
+});
+afterAll(() => plane?.stop());
+
+test('runs the image, reports when it is ready, and cleans up', async () => {
+  const metadata = { namespace: 'default', name: 'web' };
+  const app = await kube.create(App, { metadata, spec: { image: 'nginx:1.27' } });
+  expect(app.spec.replicas).toBe(1);
+  expect(app.metadata.labels).toEqual({ 'example.com/team': 'unassigned' });
+
+  await eventually(() => kube.get(App, app)).toMatchObject({
+    status: { availableReplicas: 1, conditions: [{ type: 'Ready', status: 'True' }] },
+  });
+
+  await kube.delete(App, app);
+  await eventually(() => kube.get(Deployment, metadata).catch((error) => error.code)).toBe(404);
+});
+
+test('refuses an image that is not pinned', async () => {
+  const metadata = { namespace: 'default', name: 'unpinned' };
+  await expect(kube.create(App, { metadata, spec: { image: 'nginx:latest' } })).rejects.toThrow('pin the image');
+});
