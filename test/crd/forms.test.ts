@@ -1,4 +1,4 @@
-// The forms of schema that the property test does not generate, each with values that the server must judge alike.
+// The forms of schema that the property test generates seldom or never, with values that the server must judge alike.
 import { toStandardJsonSchema } from '@valibot/to-json-schema';
 import * as v from 'valibot';
 import { expect, test } from 'vitest';
@@ -41,6 +41,9 @@ const ZOD: Record<string, [z.ZodType, ...unknown[]]> = {
   braces: [z.string().regex(/^a{,2}[[:alpha:]]$/), 'a{,2}a]', 'aab'],
   int: [z.int(), 2 ** 53 - 1, 1e300, 1.5],
   int32: [z.int32(), 2 ** 31 - 1, 2 ** 31],
+  fractions: [z.number().min(0.5).lt(2.5), 0, 0.5, 2, 2.5],
+  negativeFractions: [z.number().gt(-2.5).max(-0.5), -2.5, -2, -0.5, 0],
+  dotAndSpace: [z.string().regex(/^.\s$/), 'a\u00a0', 'a\v', '\r ', '\u2028 '],
   float: [z.float64(), 1, 1e300, '1'],
   unknown: [z.object({ a: z.unknown() }), { a: null }, { a: { b: [null] } }, {}],
   anyMap: [z.record(z.string(), z.unknown()), { a: null, b: { c: 1 } }, []],
