@@ -3,6 +3,7 @@ import { defineResource, Manager, Secret } from 'kinform';
 import { startControlPlane } from 'kinform/testing';
 import { afterAll, expect, onTestFinished } from 'vitest';
 import { z } from 'zod';
+import { Relay } from '../../scripts/relay.ts';
 import { freshNamespace, uniqueName } from '../support/plane.ts';
 
 /** Webhooks and conversions affect the whole cluster, so each of these test files has a control plane of its own. */
@@ -98,4 +99,20 @@ export function post({ port, ca, servername, path, method = 'POST', headers }, b
 export function reviewOf({ group, version, plural }, object, more = {}) {
   const request = { uid: 'u', operation: 'CREATE', resource: { group, version, resource: plural }, object, ...more };
   return { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request };
+}
+
+/**
+ * Applies a manager's manifests, with a relay on loopback as its Service. The API server then calls that Service by
+ * name and checks the certificate against it, as it does in a cluster.
+ */
+export async function deployBehindRelay(plane, { manager, name, namespace }) {
+  const relay = await Relay.to();
+  onTestFinished(() => relay.stop());
+  const manifests = await manager.manifests({ name, namespace, image: 'example.invalid/operator:1' });
+  const port = Number(new URL(relay.url).port);
+  const relayed = JSON.parse(JSON.stringify(manifests), (key, value) =>
+    key === 'service' && value.path ? { ...value, port } : value,
+  );
+  relayed.find(({ kind }) => kind === 'Service').spec = { type: 'ExternalName', externalName: '127.0.0.1' };
+  return { relay, manifests: relayed, account: await plane.deploy(relayed) };
 }
