@@ -1,10 +1,9 @@
 // Usage: kubectl apply -f examples/operator/crd.yaml && npx tsx examples/operator/main.ts
-import { connect, Manager } from 'kinform';
-import { addAppController } from './operator.ts';
+import { connect } from 'kinform';
+import { appOperator } from './operator.ts';
 
 const kube = await connect({ fieldManager: 'app-operator' });
-const manager = new Manager(kube, { leaderElection: { name: 'app-operator' } });
-addAppController(manager, {
+const manager = appOperator(kube, {
   add: (key) => console.log(`listed ${key}`),
   delete: (key) => console.log(`unlisted ${key}`),
 });

@@ -1,19 +1,21 @@
-import { readFile } from 'node:fs/promises';
-import { Deployment, Event, Lease, Pod } from 'kinform';
+import { Deployment, Event, Lease, offlineClient, Pod } from 'kinform';
 import { expect, test } from 'vitest';
-import { parse } from 'yaml';
 import { freshNamespace, sharedPlane, uniqueName } from '../../test/support/plane.ts';
 import { spawnTs } from '../../test/support/process.ts';
-import { App } from './operator.ts';
+import { App, appOperator } from './operator.ts';
 
 const here = (name) => new URL(name, import.meta.url);
 
-test('the operator runs an App from creation to garbage collection, with only its own Role', async () => {
+test('the operator runs an App from creation to garbage collection, with only the Roles of its manifests', async () => {
   const plane = await sharedPlane();
   const kube = await plane.connect();
   const namespace = await freshNamespace(kube);
-  const user = await plane.addUser(uniqueName('operator'), { namespace });
-  await user.grant(parse(await readFile(here('rbac.yaml'), 'utf8')).rules);
+  const place = { name: uniqueName('operator'), namespace: await freshNamespace(kube) };
+  const manifests = await appOperator(offlineClient(), new Set()).manifests({
+    ...place,
+    image: 'example.invalid/op:1',
+  });
+  const user = await plane.deploy(manifests);
   const operator = spawnTs(here('main.ts'), [], { kubeconfig: user.kubeconfig });
   const key = `${namespace}/web`;
   const status = async () => (await kube.get(App, key)).status;
@@ -46,5 +48,5 @@ test('the operator runs an App from creation to garbage collection, with only it
 
   const { code, stderr } = await operator.kill('SIGTERM');
   expect([code, stderr.match(/ (WARN|ERROR) .*/g)]).toEqual([0, null]);
-  expect((await kube.get(Lease, `${namespace}/app-operator`)).spec.holderIdentity).toBe('');
+  expect((await kube.get(Lease, `${place.namespace}/app-operator`)).spec.holderIdentity).toBe('');
 });

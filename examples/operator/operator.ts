@@ -1,4 +1,4 @@
-import { type Condition, Deployment, type KubeObject, keyOf, type Manager, resource } from 'kinform';
+import { type Condition, Deployment, type Kube, type KubeObject, keyOf, Manager, resource } from 'kinform';
 
 export interface App extends KubeObject {
   spec: { image: string; replicas?: number };
@@ -19,10 +19,16 @@ export interface Catalog {
   delete(key: string): unknown;
 }
 
+export function appOperator(kube: Kube, catalog: Catalog): Manager {
+  const manager = new Manager(kube, { leaderElection: { name: 'app-operator' } });
+  addAppController(manager, catalog);
+  return manager;
+}
+
 export function addAppController(manager: Manager, catalog: Catalog): void {
   manager
     .controller(App)
-    .owns(Deployment)
+    .owns(Deployment, { verbs: ['create', 'patch'] })
     .finalizer('example.com/catalog', async (app) => {
       await catalog.delete(keyOf(app));
     })

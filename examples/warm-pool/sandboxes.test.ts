@@ -1,11 +1,9 @@
-import { readFile } from 'node:fs/promises';
-import { Manager, Pod } from 'kinform';
+import { Manager, offlineClient, Pod } from 'kinform';
 import { expect, onTestFinished, test } from 'vitest';
-import { parse } from 'yaml';
 import { holders } from '../../test/claim/support.ts';
-import { freshNamespace, sharedPlane, uniqueName } from '../../test/support/plane.ts';
+import { freshNamespace, sharedPlane } from '../../test/support/plane.ts';
 import { spawnTs } from '../../test/support/process.ts';
-import { addSandboxController, Sandbox } from './sandboxes.ts';
+import { addSandboxController, Sandbox, sandboxOperator } from './sandboxes.ts';
 import { keepSpares, poolOfSpares } from './spares.ts';
 
 const here = (name) => new URL(name, import.meta.url);
@@ -52,12 +50,13 @@ test('a Sandbox whose status write fails twice holds one pod, and one that never
   await expect.poll(held).toEqual(await recorded());
 });
 
-test('the operator keeps each Sandbox on its pod across a crash, and replaces a deleted pod, with only its own Role', async () => {
+test('the operator keeps each Sandbox on its pod across a crash, and replaces a deleted pod, with only the Role of its manifests', async () => {
   const { plane, kube, namespace, add, recorded, held } = await setUp();
-  const user = await plane.addUser(uniqueName(), {
-    namespace,
-    rules: parse(await readFile(here('rbac.yaml'), 'utf8')).rules,
-  });
+  const offline = offlineClient();
+  const declared = sandboxOperator(offline, namespace, poolOfSpares(offline, { namespace, name: 'sandboxes' }));
+  const user = await plane.deploy(
+    await declared.manifests({ name: 'sandbox-operator', namespace, image: 'example.invalid/op:1' }),
+  );
   const start = () => spawnTs(here('operator.ts'), [], { kubeconfig: user.kubeconfig });
   const names = ['a', 'b', 'c', 'd', 'e'];
   const crashing = start();

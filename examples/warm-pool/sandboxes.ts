@@ -1,4 +1,4 @@
-import { type Condition, type KubeObject, type Manager, Pod, type Pool, resource } from 'kinform';
+import { type Condition, Deployment, type Kube, type KubeObject, Manager, Pod, type Pool, resource } from 'kinform';
 import { LABEL } from './spares.ts';
 
 /** Asks for one pod from the pool, for as long as it exists. */
@@ -13,6 +13,13 @@ export const Sandbox = resource<Sandbox>({
   plural: 'sandboxes',
   namespaced: true,
 });
+
+/** The pool and `keepSpares` use the client themselves, so their verbs are declared for the preflight and the manifests. */
+export function sandboxOperator(kube: Kube, namespace: string, pool: Pool<Pod>): Manager {
+  const manager = new Manager(kube, { namespaces: [namespace] });
+  addSandboxController(manager, pool);
+  return manager.needs(Pod, ['get', 'patch', 'delete']).needs(Deployment, ['create', 'patch']);
+}
 
 /**
  * The Sandbox's UID is the claim's key. However often a run is repeated, it gets the same pod, even if the status was

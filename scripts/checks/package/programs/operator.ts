@@ -28,12 +28,26 @@ async function failPreflight(address: ControlPlaneAddress): Promise<void> {
   await plane.stop();
 }
 
+/** The manager signs a certificate, and answers with a JSON Patch. */
+async function mutate(kube: Kube): Promise<void> {
+  const manager = new Manager(kube, { webhooks: { name: 'bundled', host: '127.0.0.1', port: 0, url: 'https://127.0.0.1' } });
+  const stop = new AbortController();
+  manager.webhook(ConfigMap, { objectSelector: 'bundled' }).mutate((map) => ({ ...map, data: { mutated: 'yes' } }));
+  manager.add(async () => {
+    const metadata = { namespace: 'default', name: 'bundled', labels: { bundled: '' } };
+    assert.deepEqual((await kube.create(ConfigMap, { metadata }, { dryRun: true })).data, { mutated: 'yes' });
+    stop.abort();
+  });
+  await manager.run({ signal: stop.signal });
+}
+
 async function main([kubeconfig, address = '']: string[]): Promise<void> {
   const kube = await connect({ kubeconfig });
   assert.match(await scrape(kube), /^process_cpu_seconds_total .*^controller_runtime_reconcile_total/ms);
   const registry = new Registry();
   new Counter({ name: 'own_total', help: 'A metric of the operator.', registers: [registry] }).inc();
   assert.match(await scrape(kube, registry), /^own_total 1.*^controller_runtime_reconcile_total/ms);
+  await mutate(kube);
   await kube.close();
   await failPreflight(JSON.parse(address));
   assert.deepEqual([PodProtector.kind, typeof Webhook], ['PodProtector', 'function']);
