@@ -1,10 +1,10 @@
 import { writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { until } from '../src/core/until.ts';
 import { Pod } from '../src/index.ts';
 import { Etcd } from '../src/testing/etcd.ts';
 import { type ControlPlane, findBinaries, type KeyPair, startControlPlane } from '../src/testing/index.ts';
-import { until } from '../src/testing/until.ts';
 import { Workspace } from '../src/testing/workspace.ts';
 import { enveloped } from './protobuf.ts';
 import { FIRST_VERSION, nameOf, namespaceOf, type Specimen, Stencil, takeSpecimen } from './stencil.ts';

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { type Kube, ValidatingWebhookConfiguration } from 'kinform';
 import type { SecureListenOptions } from 'kinform/protect';
 import type { ControlPlaneHandle } from 'kinform/testing';
-import { until } from '../src/testing/until.ts';
+import { until } from '../src/core/until.ts';
 import type { Relay } from './relay.ts';
 
 /** A free loopback port, and a certificate that the control plane's authority signed. */

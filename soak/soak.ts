@@ -3,7 +3,7 @@ import { InformerFactory, type Kube, Pod } from 'kinform';
 import type { ControlPlane } from 'kinform/testing';
 import { httpsOptions, registerWebhook } from '../scripts/local-webhook.ts';
 import { Relay } from '../scripts/relay.ts';
-import { until } from '../src/testing/until.ts';
+import { until } from '../src/core/until.ts';
 import { Churn, GUARDED_PODS, isAvailable, MINIMUM } from './churn.ts';
 import { Dice } from './dice.ts';
 import { DEATHS, FAULTS } from './faults.ts';

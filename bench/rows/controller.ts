@@ -2,8 +2,8 @@
 import type { Readable } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
 import { inParallel } from '../../src/core/parallel.ts';
+import { until } from '../../src/core/until.ts';
 import { InformerFactory, type Kube, PersistentVolumeClaim, Pod } from '../../src/index.ts';
-import { until } from '../../src/testing/until.ts';
 import { ended } from '../../src/testing/workspace.ts';
 import { spawnGo, syncTime } from '../go-peer.ts';
 import { fetchBytes } from '../http.ts';

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
+import { until } from '../../src/core/until.ts';
 import {
   ApiError,
   type Kube,
@@ -10,7 +11,6 @@ import {
 } from '../../src/index.ts';
 import { PodProtector } from '../../src/protect/index.ts';
 import { LOOPBACK } from '../../src/testing/ports.ts';
-import { until } from '../../src/testing/until.ts';
 import { type Figure, medians } from '../figures.ts';
 import { type Lab, NEVER, seedPods } from '../lab.ts';
 import { appOf, namespaceOf } from '../stencil.ts';

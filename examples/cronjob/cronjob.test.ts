@@ -17,7 +17,8 @@ afterAll(() => plane.stop());
 const kube = await plane.connect();
 
 // The operator has the Roles from its own manifests, and nothing more. A jump of the clock would cost it a Lease.
-const printed = await spawnTs(new URL('main.ts', import.meta.url), ['manifests', 'ops', 'example.invalid/cronjob:1']).exited;
+const printed = await spawnTs(new URL('main.ts', import.meta.url), ['manifests', 'ops', 'example.invalid/cronjob:1'])
+  .exited;
 const account = await plane.deploy(parseAllDocuments(printed.stdout).map((document) => document.toJS()));
 const clock = new FakeClock((Math.floor(Date.now() / 60_000) + 5) * 60_000 + 1000);
 const errors = [];

@@ -10,5 +10,7 @@ if (mode === 'manifests') {
 } else {
   const kube = await connect({ fieldManager: name });
   const local = { webhooks: { name, host: '127.0.0.1', port: 0, url: 'https://127.0.0.1' } };
-  await cronJobOperator(kube, mode === 'local' ? local : {}).run().finally(() => kube.close());
+  await cronJobOperator(kube, mode === 'local' ? local : {})
+    .run()
+    .finally(() => kube.close());
 }

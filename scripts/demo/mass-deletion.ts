@@ -1,6 +1,6 @@
 import { ApiError, Namespace, Pod } from 'kinform';
 import { Aggregator, PodProtector, Webhook } from 'kinform/protect';
-import { until } from '../../src/testing/until.ts';
+import { until } from '../../src/core/until.ts';
 import { httpsOptions, registerWebhook } from '../local-webhook.ts';
 import { Relay } from '../relay.ts';
 import type { Scene, Stage } from './scene.ts';

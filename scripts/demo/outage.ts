@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { type Informer, InformerFactory, Namespace, Pod } from 'kinform';
-import { until } from '../../src/testing/until.ts';
+import { until } from '../../src/core/until.ts';
 import type { Scene, Stage } from './scene.ts';
 import { scaleWeb } from './workload.ts';
 

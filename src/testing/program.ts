@@ -2,8 +2,8 @@ import type { ChildProcess } from 'node:child_process';
 import { closeSync, openSync, readFileSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
 import { Scope } from '../core/abort.ts';
+import { until } from '../core/until.ts';
 import { ControlPlaneError } from './errors.ts';
-import { until } from './until.ts';
 import { ended, type Workspace } from './workspace.ts';
 
 const LOG_LINES = 8;

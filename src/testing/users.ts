@@ -1,8 +1,8 @@
 import { ClusterRole, ClusterRoleBinding, Role, RoleBinding, SubjectAccessReview } from '../api/builtins.ts';
 import type { Kube } from '../client/client.ts';
+import { until } from '../core/until.ts';
 import type { Endpoint } from './access.ts';
 import type { Abortable } from './options.ts';
-import { until } from './until.ts';
 
 /** An RBAC rule, as in a Role. */
 export type Rule = NonNullable<ClusterRole['rules']>[number];

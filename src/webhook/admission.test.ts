@@ -9,7 +9,12 @@ import { hookOf } from './hook.ts';
 const SEEDED = { seed: 12, numRuns: 500 };
 const key = fc.constantFrom('a', 'b', '', '0', '-', 'a/b', '~1', 'toJSON', 'length');
 const { value } = fc.letrec((tie) => ({
-  value: fc.oneof({ maxDepth: 4 }, fc.constantFrom(null, true, 0, 1.5, '', 'é"\\'), fc.array(tie('value'), { maxLength: 3 }), fc.dictionary(key, tie('value'), { maxKeys: 3, noNullPrototype: true })),
+  value: fc.oneof(
+    { maxDepth: 4 },
+    fc.constantFrom(null, true, 0, 1.5, '', 'é"\\'),
+    fc.array(tie('value'), { maxLength: 3 }),
+    fc.dictionary(key, tie('value'), { maxKeys: 3, noNullPrototype: true }),
+  ),
 }));
 
 async function patchFor(object, mutate) {
@@ -26,14 +31,22 @@ test('a patch turns the object into the result, and names nothing that stayed', 
     const object = { metadata: {}, kept, changed: before };
     const patch = await patchFor(object, (copy) => ({ ...copy, changed: after, absent: undefined }));
     expect(patch.filter(({ path }) => !path.startsWith('/changed'))).toEqual([]);
-    expect(jsonPatch.applyPatch(structuredClone(object), patch, true).newDocument).toEqual({ ...object, changed: after });
+    expect(jsonPatch.applyPatch(structuredClone(object), patch, true).newDocument).toEqual({
+      ...object,
+      changed: after,
+    });
   });
   await fc.assert(property, SEEDED);
 });
 
 test('64-bit integers keep their digits and their order, also when they are close together', () => {
   const near = (centre) => fc.bigInt(centre - 4n, centre + 4n);
-  const integer = fc.oneof(near(2n ** 53n), near(-(2n ** 53n)), near(2n ** 63n - 5n), fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n));
+  const integer = fc.oneof(
+    near(2n ** 53n),
+    near(-(2n ** 53n)),
+    near(2n ** 63n - 5n),
+    fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n),
+  );
   const property = fc.property(fc.array(integer), (integers) => {
     const text = `{"text":"\\"${integers[0]}\\\\","numbers":[${integers}],"fraction":0.1234567890123456}`;
     const json = new ExactJson();

@@ -5,8 +5,8 @@ import { retryOnConflict } from '../../client/retry-on-conflict.ts';
 import { UsageError } from '../../core/errors.ts';
 import { checkCount } from '../../core/numbers.ts';
 import { checkKnown } from '../../core/options.ts';
+import { until } from '../../core/until.ts';
 import type { Abortable } from '../options.ts';
-import { until } from '../until.ts';
 import { fits, hasEnded, KUBELET_KEY, nextStep } from './decisions.ts';
 import { type Exit, exitedStatus, timestamp } from './pod-status.ts';
 

@@ -12,7 +12,13 @@ const promoted = { action: 'store', authorities: { current: next, previous: curr
 test.each([
   ['a young authority waits for two thirds of its life', { current }, 0, 0, { action: 'wait', ms: 200 * DAY }],
   ['and then gets a successor', { current }, 200, 0, { action: 'prepare' }],
-  ['which is not used before it has been trusted for an overlap', { current, next }, 250, 9, { action: 'wait', ms: MINUTE }],
+  [
+    'which is not used before it has been trusted for an overlap',
+    { current, next },
+    250,
+    9,
+    { action: 'wait', ms: MINUTE },
+  ],
   ['and is used after', { current, next }, 250, 10, promoted],
   ['or at once, if the current one has expired', { current, next }, 300, 0, promoted],
   ['an old authority stays trusted for an overlap', { current, previous }, 0, 9, { action: 'wait', ms: MINUTE }],

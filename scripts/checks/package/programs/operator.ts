@@ -30,7 +30,9 @@ async function failPreflight(address: ControlPlaneAddress): Promise<void> {
 
 /** The manager signs a certificate, and answers with a JSON Patch. */
 async function mutate(kube: Kube): Promise<void> {
-  const manager = new Manager(kube, { webhooks: { name: 'bundled', host: '127.0.0.1', port: 0, url: 'https://127.0.0.1' } });
+  const manager = new Manager(kube, {
+    webhooks: { name: 'bundled', host: '127.0.0.1', port: 0, url: 'https://127.0.0.1' },
+  });
   const stop = new AbortController();
   manager.webhook(ConfigMap, { objectSelector: 'bundled' }).mutate((map) => ({ ...map, data: { mutated: 'yes' } }));
   manager.add(async () => {

@@ -1,1 +1,0 @@
-export { until } from '../core/until.ts';
