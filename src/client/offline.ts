@@ -1,3 +1,4 @@
+import { checkDnsLabel } from '../api/names.ts';
 import { UsageError } from '../core/errors.ts';
 import { checkKnown } from '../core/options.ts';
 import { Kube } from './client.ts';
@@ -14,7 +15,11 @@ export function offlineClient(options: { readonly namespace?: string | undefined
     close: () => {},
   };
   return new Kube(
-    { server: new URL('https://offline.invalid'), namespace: options.namespace ?? 'default', credentials },
+    {
+      server: new URL('https://offline.invalid'),
+      namespace: checkDnsLabel('the namespace', options.namespace ?? 'default'),
+      credentials,
+    },
     {},
   );
 }

@@ -1,7 +1,7 @@
-import { Deployment, type Kube } from 'kinform';
+import { Deployment, type Kube, offlineClient } from 'kinform';
 import { type ControlPlane, startControlPlane } from 'kinform/testing';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
-import { createManager } from './operator.ts';
+import { createManager, NAME } from './operator.ts';
 import { App } from './schema.ts';
 
 // The first run may have to install etcd and kube-apiserver.
@@ -15,7 +15,10 @@ let kube: Kube;
 beforeAll(async () => {
   plane = await startControlPlane({ controllerManager: true, kubelet: true, crds: [App] });
   kube = await plane.connect();
-  await plane.run(createManager(kube));
+  // The operator has the Roles from its own manifests, so a missing right fails here and not in production.
+  const manifests = await createManager(offlineClient()).manifests({ name: NAME, namespace: 'ops', image: 'unused' });
+  const account = await plane.deploy(manifests);
+  await plane.run(createManager(await account.connect()));
 });
 afterAll(() => plane?.stop());
 
