@@ -51,6 +51,7 @@ test.each([
   ['only some branches', z.union([z.object({ a: z.int().nullable() }), z.object({ a: z.int() })])],
   ['maps with different values', z.union([z.record(z.string(), z.int().min(1)), z.record(z.string(), z.int())])],
   ['strict and loose', z.union([z.strictObject({ a: z.int() }), z.looseObject({ b: z.int() })])],
+  ['called metadata', z.union([z.object({ metadata: z.int().min(1) }), z.object({ metadata: z.int() })])],
   ['named fields', z.object({ a: z.int() }).catchall(z.string())],
   ['maxProperties', z.array(z.record(z.string().max(3), z.int()))],
   ['have no type', z.record(z.string().max(3), z.unknown())],
@@ -95,6 +96,10 @@ test.each([
   ['list of { rule', z.int().meta({ 'x-kubernetes-validations': ['self > 1'] })],
   ['no "contains"', z.array(z.int()).meta({ contains: { const: 1 } })],
   ['its key "a"', z.array(z.object({ a: z.int().optional() })).meta({ 'x-kubernetes-list-map-keys': ['a'] })],
+  ['must not allow null', z.array(z.string().nullable()).meta({ uniqueItems: true })],
+  ['no type', z.unknown().meta(cel)],
+  ['no type', z.array(z.unknown()).meta(cel)],
+  ['only an object', z.unknown().meta({ 'x-kubernetes-embedded-resource': true })],
   ['only a list', z.object({}).meta({ 'x-kubernetes-list-type': 'set' })],
   ['changes the value', v.pipe(v.string(), v.transform(Number))],
   ['changes the value', v.pipe(v.string(), v.trim())],
@@ -107,6 +112,30 @@ test.each([
   const App = define({ spec: holding(field), validateInWebhook: true });
   expect(() => crdOf(App)).toThrow(/cannot become a CRD:\n {2}spec\.field/);
   expect(() => crdOf(App)).toThrow(reason);
+});
+
+describe('CEL rules add up', () => {
+  const [a, b] = ['a', 'b'].map((rule) => ({ 'x-kubernetes-validations': [{ rule }] }));
+  const text = z.string().meta(a);
+  const piped = v.pipe(v.string(), v.metadata(a));
+
+  test.each([
+    text.meta(b),
+    text.max(3).meta(b).describe('Text.'),
+    text.optional().meta(b),
+    text.nullish().meta(b),
+    text.default('a').readonly().meta(b),
+    text.meta({ id: 'Text' }).meta(b).optional(),
+    text.pipe(z.string().meta(b)),
+    z.lazy(() => text).meta(b),
+    z.object({}).meta(a).and(z.object({}).meta(b)),
+    v.pipe(piped, v.metadata(b)),
+    v.pipe(v.optional(piped), v.metadata(b)),
+  ])('case %#', (field) => {
+    const { schema } = crdOf(define({ spec: holding(field), validateInWebhook: true })).spec.versions[0];
+    const rules = schema.openAPIV3Schema.properties.spec.properties.field['x-kubernetes-validations'];
+    expect(rules).toEqual([{ rule: 'a' }, { rule: 'b' }]);
+  });
 });
 
 test('one error names every path, even where fields share a schema', () => {

@@ -10,6 +10,8 @@ export class Findings {
   /** What neither can do. */
   readonly refused: string[] = [];
   nodes = 0;
+  /** The estimated CEL cost of the rules on map keys so far. */
+  keyRuleCost = 0;
 }
 
 /** Where in a resource's schema the conversion is. */

@@ -6,6 +6,7 @@ export type Props = JSONSchemaProps;
 
 export const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
 export const INT_OR_STRING = 'x-kubernetes-int-or-string';
+export const RULES = 'x-kubernetes-validations';
 
 /** The server keeps whatever it is given here. */
 export const ANY_VALUE: Props = Object.freeze({ [PRESERVE]: true, nullable: true });
@@ -51,7 +52,11 @@ export function needsServer(schema: unknown): boolean {
   if (typeof schema !== 'object' || schema === null) return false;
   const { properties = {}, items, additionalProperties, allOf, anyOf, oneOf } = schema as Props;
   const below = [Object.values(properties), items, additionalProperties, allOf, anyOf, oneOf].flat();
-  return (
-    !isEmpty(pick(schema, ['default', 'x-kubernetes-validations', 'x-kubernetes-list-type'])) || below.some(needsServer)
-  );
+  return !isEmpty(pick(schema, ['default', RULES, 'x-kubernetes-list-type'])) || below.some(needsServer);
+}
+
+/** CEL cannot read a value that has no type, nor a list or map of such values. */
+export function visibleToCel(schema: Props): boolean {
+  const inner = (schema.items ?? schema.additionalProperties) as Props | undefined;
+  return inner ? visibleToCel(inner) : schema.type !== undefined || schema[INT_OR_STRING] === true;
 }

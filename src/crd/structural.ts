@@ -120,15 +120,14 @@ class Converter {
       at.refuse('the server adds no items to a list, so a position in a tuple cannot have a default');
     }
     const items = unite(schemas, () => false, each);
-    const list = {
+    return {
       type: 'array',
       ...pick(flat.keywords, ['minItems']),
       ...(Number.isFinite(maxItems) && { maxItems }),
+      // A CRD may not say uniqueItems. A set is the same rule.
+      ...(uniqueItems && { [LIST_TYPE]: 'set' }),
+      items,
     };
-    if (!uniqueItems) return { ...list, items };
-    // A CRD may not say uniqueItems. A set is the same rule, and needs items that are replaced whole.
-    const whole = items.type === 'object' ? { 'x-kubernetes-map-type': 'atomic' } : {};
-    return { ...list, [LIST_TYPE]: 'set', items: { ...items, ...whole } };
   }
 
   #object(flat: Flat, at: Place): Props {

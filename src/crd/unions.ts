@@ -182,7 +182,12 @@ function hoistFields(branches: readonly Props[], at: Place): Hoisted {
       at.field(name),
     );
     if (outer.default !== undefined && owners.length < rows.length) at.field(name).refuse(inOneBranch('default'));
-    for (const [index, check] of checks.entries()) if (!isEmpty(check)) owners[index]?.checks.set(name, check);
+    for (const [index, check] of checks.entries()) {
+      if (isEmpty(check)) continue;
+      // The server allows no field of this name within `anyOf` or `oneOf`, at any depth.
+      if (name === 'metadata') at.field(name).lose('rules on a field called metadata that differ between branches');
+      else owners[index]?.checks.set(name, check);
+    }
     return [name, outer] as const;
   });
   return {

@@ -9,6 +9,7 @@ import {
   noteRefused,
   noteUrl,
 } from './json-schema.ts';
+import { RULES } from './props.ts';
 
 interface Action {
   readonly kind: string;
@@ -57,6 +58,11 @@ export function valibotOptions(): Record<string, unknown> {
 }
 
 function noteAction({ kind, type, requirement }: Action, { jsonSchema: json, errors }: Converted): void {
+  if (json[RULES]) {
+    // The CEL rules of a later `v.metadata()` would replace these.
+    addRule(json, { [RULES]: json[RULES] });
+    delete json[RULES];
+  }
   if (kind === 'metadata' || TYPE_ONLY.has(type)) return;
   if (kind === 'transformation') noteChangesValue(json, `the action ${type}`);
   else if (requirement instanceof RegExp) {

@@ -1,5 +1,6 @@
 // Finds what Zod 4 leaves out of its JSON Schema. It reads the definitions that Zod documents for library authors.
 import { isDeepStrictEqual } from 'node:util';
+import type { ValidationRule } from '../api/generated/apiextensions.ts';
 import { embeddedName } from './embedded.ts';
 import {
   type JsonSchema,
@@ -9,9 +10,17 @@ import {
   noteRefused,
   noteUrl,
 } from './json-schema.ts';
+import { RULES } from './props.ts';
 
 interface ZodNode {
-  readonly _zod: { readonly def: Definition; readonly pattern?: RegExp };
+  readonly _zod: {
+    readonly def: Definition;
+    readonly pattern?: RegExp;
+    /** The schema that `.meta()` or a check was called on, to make this one. */
+    readonly parent?: ZodNode;
+    /** What a lazy schema stands for. */
+    readonly innerType?: ZodNode;
+  };
   readonly meta?: () => JsonSchema | undefined;
 }
 
@@ -28,6 +37,7 @@ interface Definition {
   readonly defaultValue?: unknown;
   readonly values?: readonly unknown[];
   readonly keyType?: ZodNode;
+  readonly innerType?: ZodNode;
   readonly in?: ZodNode;
   readonly out?: ZodNode;
   readonly transform?: unknown;
@@ -55,6 +65,8 @@ export const ZOD_OPTIONS = {
   unrepresentable: 'any',
   override({ zodSchema, jsonSchema }: { zodSchema: ZodNode; jsonSchema: JsonSchema }): void {
     noteType(zodSchema, jsonSchema);
+    const rules = rulesOf(zodSchema);
+    if (rules.length > 0) jsonSchema[RULES] = rules;
     const checks = checksOf(zodSchema._zod.def);
     for (const check of checks) noteCheck(check, zodSchema._zod.def.type ?? '', jsonSchema);
     const formats = checks.filter(({ check }) => check === 'string_format');
@@ -63,6 +75,13 @@ export const ZOD_OPTIONS = {
     }
   },
 };
+
+/** In Zod's JSON Schema, the CEL rules of a later `.meta()` replace those of an earlier one. This gathers them all. */
+function rulesOf(node: ZodNode): ValidationRule[] {
+  const { def, parent, innerType } = node._zod;
+  const earlier = parent ? [parent] : [def.innerType ?? innerType, def.in, def.out];
+  return [...earlier.flatMap((it) => (it ? rulesOf(it) : [])), node.meta?.()?.[RULES] ?? []].flat();
+}
 
 function checksOf(def: Definition): Definition[] {
   return [...(def.type === 'string' && def.check ? [def] : []), ...(def.checks ?? []).map(({ _zod }) => _zod.def)];

@@ -22,6 +22,9 @@ const UUIDS = [
 ];
 const ADDRESSES = ['10.0.0.1', '010.0.0.1', '10.0.0.256', '10.0.0.0/8', '::1'];
 const port = z.int().min(1).meta({ id: 'Port' });
+const range = z
+  .object({ min: z.int().default(1), max: z.int().default(3) })
+  .meta({ 'x-kubernetes-validations': [{ rule: 'self.min <= self.max' }] });
 
 const ZOD: Record<string, [z.ZodType, ...unknown[]]> = {
   time: [z.iso.datetime(), ...TIMES],
@@ -78,6 +81,19 @@ const ZOD: Record<string, [z.ZodType, ...unknown[]]> = {
     { inner: { n: 2 } },
     { inner: 1 },
   ],
+  defaultsUnderRule: [
+    z.object({
+      one: range.prefault({}),
+      list: z
+        .array(range)
+        .max(9)
+        .prefault([{ max: 2 }]),
+      map: z.record(z.string(), range).meta({ maxProperties: 9 }).prefault({ a: {} }),
+    }),
+    {},
+    { one: { min: '' } },
+  ],
+  set: [z.array(z.object({ a: z.int() })).meta({ 'x-kubernetes-list-type': 'set' }), [{ a: 1 }], [{}]],
   branchDefaults: [
     z.discriminatedUnion('type', [
       z.object({ type: z.literal('http'), http: z.object({ port: z.int().default(80) }) }),
@@ -188,6 +204,7 @@ test('where a rule is left to the webhook, the server still accepts and keeps al
       return z.array(tree).optional();
     },
   });
+  const labels = z.record(z.string().min(1).max(63), z.string());
   const spec = z.object({
     tree,
     tuple: z.tuple([z.string(), z.boolean()]),
@@ -200,6 +217,9 @@ test('where a rule is left to the webhook, the server still accepts and keeps al
       .max(2),
     url: z.url(),
     json: z.json(),
+    either: z.union([z.object({ metadata: z.int().min(1) }), z.object({ metadata: z.int().max(-1) })]),
+    // Each of these key rules fits the CEL budget, but all of them together do not.
+    maps: z.object(Object.fromEntries(Array.from({ length: 30 }, (_, index) => [`map${index}`, labels.optional()]))),
   });
   const App = define({ spec, validateInWebhook: true });
   await install(kube, App);
@@ -212,6 +232,8 @@ test('where a rule is left to the webhook, the server still accepts and keeps al
     ahead: 'b',
     url: 'mailto:a@example.com',
     json: { a: [null, 1] },
+    either: { metadata: 1 },
+    maps: {},
   });
   expect(await dryRun(kube, App, valid)).toEqual({ spec: valid });
   expect((await dryRun(kube, App, { ...valid, ahead: 'bbb' })).refusal).toContain('spec.ahead');
