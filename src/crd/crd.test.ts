@@ -97,6 +97,7 @@ test.each([
   ['no "contains"', z.array(z.int()).meta({ contains: { const: 1 } })],
   ['its key "a"', z.array(z.object({ a: z.int().optional() })).meta({ 'x-kubernetes-list-map-keys': ['a'] })],
   ['must not allow null', z.array(z.string().nullable()).meta({ uniqueItems: true })],
+  ['give the map one', z.record(z.string().meta(cel), z.int())],
   ['no type', z.unknown().meta(cel)],
   ['no type', z.array(z.unknown()).meta(cel)],
   ['only an object', z.unknown().meta({ 'x-kubernetes-embedded-resource': true })],

@@ -17,6 +17,7 @@ import {
   PRESERVE,
   type Props,
   pick,
+  RULES,
   unchecked,
   withChecks,
 } from './props.ts';
@@ -133,6 +134,7 @@ class Converter {
   #object(flat: Flat, at: Place): Props {
     const { properties = {}, additionalProperties: rest, propertyNames, patternProperties } = flat.keywords;
     const keys = propertyNames === undefined ? undefined : this.value(propertyNames, flat, at);
+    if (keys?.[RULES]) at.refuse("a map's keys cannot have a CEL rule; give the map one, such as self.all(key, …)");
     const named = !isEmpty(properties);
     if (!named && keys?.enum && isEmpty(omit(keys, ['type', 'enum', 'description']))) {
       return this.#recordOf(keys.enum, flat, at);
