@@ -152,6 +152,7 @@ test('with every webhook down, the operator can be applied again and its pods st
   await expect.poll(() => attempt(Widget, { metadata: { namespace, name }, spec: {} })).toEqual(blocked);
   expect(await attempt(ClusterRole, { metadata: { name: 'another' } })).toEqual(blocked);
   expect(await attempt(Pod, podDraft('kube-system', 'p'))).toBe('allowed');
+  expect(await attempt(Lease, { metadata: { namespace: 'kube-node-lease', name: 'node' } })).toBe('allowed');
 
   podOf(manifests).containers[0].image = 'example.invalid/op:2';
   await kubectlApply(manifests);

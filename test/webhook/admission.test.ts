@@ -291,6 +291,7 @@ test('webhooks answer before the caches sync and on a standby, but never from an
   const Widget = widget();
   const { manager, namespace } = await newManager(await proxy.connect(), {
     webhooks: LOCAL,
+    probes: { host: '127.0.0.1', port: 0 },
     leaderElection: { namespace: 'default', name: uniqueName() },
   });
   const quotas = manager.cache.informer(ConfigMap, { namespaces: [namespace] });
@@ -305,8 +306,11 @@ test('webhooks answer before the caches sync and on a standby, but never from an
   const create = (name, tag) => kube.create(Widget, { metadata: { namespace, name }, spec: { tag } }, { retry: false });
   await create('a');
   await expect(create('b', 'taken')).rejects.toThrow("the operator's caches have not synced yet");
+  const readiness = async () => (await fetch(`http://127.0.0.1:${manager.ports.probes}/readyz/webhooks`)).status;
+  expect(await readiness()).toBe(503);
   noCache.remove();
   await run.ready();
+  expect(await readiness()).toBe(200);
   await expect(create('b', 'taken')).rejects.toThrow('the tag is taken');
   await expect.poll(() => noLease.hits).toBeGreaterThan(0);
   expect(manager.isLeader).toBe(false);
@@ -380,6 +384,7 @@ test("a manager with a URL leaves a deployed operator's webhooks, and another's 
     return made;
   };
   const deployed = await declared({ port: 9443 });
+  deployed.manager.webhook(Widget).mutate(() => {});
   const { name, namespace } = deployed;
   await plane.deploy(
     await deployed.manager.manifests({
@@ -393,6 +398,7 @@ test("a manager with a URL leaves a deployed operator's webhooks, and another's 
     Promise.all([
       kube.get(ValidatingWebhookConfiguration, name),
       kube.get(CustomResourceDefinition, `widgets.${Widget.group}`),
+      kube.get(MutatingWebhookConfiguration, name),
     ]);
   const before = await read();
   const local = await declared({ ...LOCAL, name, namespace });
@@ -400,7 +406,7 @@ test("a manager with a URL leaves a deployed operator's webhooks, and another's 
     `calls the Service ${namespace}/${name}, so an operator is deployed`,
   );
   const after = await read();
-  expect([after[0].webhooks, after[1].spec]).toEqual([before[0].webhooks, before[1].spec]);
+  expect([after[0].webhooks, after[1].spec, after[2]]).toEqual([before[0].webhooks, before[1].spec, before[2]]);
   expect(local.logs).toContainEqual(expect.objectContaining({ level: 'warn', crd: `widgets.${Widget.group}` }));
 });
 
@@ -419,4 +425,19 @@ test('the test kit makes the namespace, and takes the webhooks away when the man
   await expect(create()).rejects.toThrow('denied the request: no');
   await running.stop();
   await create();
+});
+
+test('a manager that stops in a test leaves the webhooks that a later one has registered', async () => {
+  const start = async (webhooks) => {
+    const { manager, name, namespace } = await newManager(kube, { webhooks });
+    manager.webhook(ConfigMap, { objectSelector: 'succeeded' }).validate(() => {
+      throw new AdmissionDenied('no');
+    });
+    return { name, namespace, manager, running: await runInPlane(plane, manager) };
+  };
+  const { name, namespace, running } = await start();
+  const { manager } = await start({ name, namespace });
+  await running.stop();
+  const { webhooks } = await kube.get(ValidatingWebhookConfiguration, name);
+  expect(new URL(webhooks[0].clientConfig.url).port).toBe(String(manager.ports.webhooks));
 });

@@ -232,6 +232,48 @@ test("a replica that was held up cannot publish an older bundle over another's n
   expect([await versions(), slow.logs.filter(({ level }) => level === 'error')]).toEqual([newer, []]);
 });
 
+test('of two replicas that find no authority, the slower takes that of the faster', async () => {
+  const slow = await newManager(kube);
+  const { name, namespace } = slow;
+  const fast = await newManager(kube, { webhooks: { name, namespace } });
+  let release = null;
+  const client = Object.getPrototypeOf(kube);
+  const { patch } = client;
+  const spy = vi.spyOn(client, 'patch').mockImplementation(async function (resource, ...rest) {
+    if (resource === Secret && rest[1].data && !release) await new Promise((resolve) => (release = resolve));
+    return patch.call(this, resource, ...rest);
+  });
+  onTestFinished(() => spy.mockRestore());
+  const run = launch(slow.manager);
+  await expect.poll(() => release).not.toBeNull();
+  await launch(fast.manager).ready();
+  const first = await authorityOf(kube, slow);
+  release();
+  await run.ready();
+  expect(await authorityOf(kube, slow)).toEqual(first);
+});
+
+test('a replica that finds no Secret keeps the old authority trusted, since another may still serve it', async () => {
+  const { name, namespace, startReplica, published } = await deployed();
+  const first = await startReplica();
+  const old = (await published('ca.crt'))['ca.crt'];
+  await first.run.stop();
+  await kube.delete(Secret, { namespace, name: `${name}-webhook-ca` });
+  await startReplica();
+  expect((await authorityOf(kube, { name, namespace }))['previous.crt']).toBe(old);
+  await published('ca.crt', 'previous.crt');
+});
+
+test('a manager that has stopped leaves no timer for the next rotation', async () => {
+  const clock = new FakeClock(Date.now());
+  const { manager } = await newManager(await plane.connect({ clock }));
+  const run = launch(manager);
+  await run.ready();
+  await expect.poll(() => clock.pending).toBeGreaterThan(0);
+  await run.stop();
+  expect(clock.pending).toBe(0);
+});
+
 test('a replica is sent requests before its converted cache syncs, and goes on answering while its Service forgets it', async () => {
   const { manifests, relay, probe, startReplica, works } = await deployed();
   const first = await startReplica();

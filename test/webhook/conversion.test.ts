@@ -1,7 +1,16 @@
 import { ConfigMap, CustomResourceDefinition, defineResource, Manager } from 'kinform';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { authorityOf, launch, newManager, ownPlane, post, runInPlane, twoVersions } from './support.ts';
+import {
+  authorityOf,
+  deployBehindRelay,
+  launch,
+  newManager,
+  ownPlane,
+  post,
+  runInPlane,
+  twoVersions,
+} from './support.ts';
 
 const { plane, kube } = await ownPlane();
 
@@ -90,7 +99,7 @@ test('a manager whose own cache needs its conversion starts, and starts again wh
 test('a failed conversion names the object and the cause, and huge integers pass through one that succeeds', async () => {
   const { V1, V2, converters } = twoVersions();
   await plane.installCrd([V1, V2]);
-  const place = await newManager(kube);
+  const place = await newManager(kube, { webhooks: { maxConversionBytes: 100_000 } });
   const { manager, namespace, logs } = place;
   manager.conversion(V1, V2, {
     ...converters,
@@ -121,6 +130,31 @@ test('a failed conversion names the object and the cause, and huge integers pass
     'no conversion between these versions',
   );
   expect((await post(to, review(V2.apiVersion, '3'))).status).toBe(400);
+  const deep = huge.replace('"size"', `"deep":${'['.repeat(600)}${']'.repeat(600)},"size"`);
+  expect((await post(to, review(V2.apiVersion, deep))).text).toContain('nested more than 500');
+  const oversized = await post({ ...to, headers: { 'content-length': 100_001 } }, (request) => request.flushHeaders());
+  expect(oversized.status).toBe(413);
+});
+
+test("a manager with a URL leaves a deployed operator's conversion as it is", async () => {
+  const { V1, V2, converters } = twoVersions();
+  const deployed = await newManager(kube, { webhooks: { port: 9443 } });
+  deployed.manager.conversion(V1, V2, converters);
+  await deployBehindRelay(plane, deployed);
+  const read = async () => (await kube.get(CustomResourceDefinition, `widgets.${V1.group}`)).spec;
+  const before = await read();
+  const { manager } = await newManager(kube, { webhooks: { url: 'https://127.0.0.1' } });
+  manager.conversion(V1, V2, converters);
+  await expect(launch(manager).ready()).rejects.toThrow('so an operator is deployed');
+  expect(await read()).toEqual(before);
+});
+
+test('versions that differ and have no conversion are not installed', async () => {
+  const { V1, V2 } = twoVersions();
+  const { manager } = await newManager(kube);
+  for (const version of [V1, V2]) manager.webhook(version).validate(() => {});
+  await expect(runInPlane(plane, manager)).rejects.toThrow('nothing converts Widget between v1 and v2');
+  await expect(kube.get(CustomResourceDefinition, `widgets.${V1.group}`)).rejects.toThrow('not found');
 });
 
 test('mistakes in declaring webhooks and conversions are refused at once', async () => {
