@@ -13,7 +13,7 @@ export function cronJobOperator(kube: Kube, options: ManagerOptions = {}): Manag
     .mutate(({ spec: { jobTemplate } = {} }) => {
       // A pod's own default is Always, which a Job refuses.
       const pod = jobTemplate?.spec?.template?.spec;
-      if (pod) Object.assign(pod, { restartPolicy: pod.restartPolicy ?? 'Never' });
+      if (pod) pod.restartPolicy ??= 'Never';
     })
     .validate(({ metadata, spec }) => {
       // A Job's name has at most 63 characters, and the minute takes up to 11.

@@ -59,9 +59,28 @@ export function unite(branches: readonly Props[], isExclusive: () => boolean, at
     );
   }
   const { outer, checks } = hoist(branches, at);
+  const tagged = byDiscriminator(outer, checks);
+  if (tagged) return withChecks(outer, ...tagged);
   if (isExclusive()) return withChecks(outer, { oneOf: checks });
   const needless = checks.some(isEmpty) || checks.every((check) => outer.enum && Object.keys(check).join() === 'enum');
   return needless ? outer : withChecks(outer, { anyOf: checks });
+}
+
+/**
+ * Where one field's value picks the branch, each branch's checks are made to apply only to that value. The server then
+ * reports what is wrong with the branch that was meant. With a plain `anyOf` it reports on the first.
+ */
+function byDiscriminator(outer: Props, checks: readonly Props[]): Props[] | undefined {
+  const name = outer.required?.find((name) => {
+    const tags = checks.map((check) => check.properties?.[name]);
+    const values = tags.flatMap((tag) => tag?.enum ?? []);
+    const isPlain = tags.every((tag) => Object.keys(tag ?? {}).join() === 'enum');
+    return isPlain && new Set(values).size === values.length && !outer.properties?.[name]?.nullable;
+  });
+  if (name === undefined) return undefined;
+  return checks.map((check) => ({
+    anyOf: [check, { not: { required: [name], properties: { [name]: check.properties?.[name] ?? {} } } }],
+  }));
 }
 
 /** Rewrites the checks of an integer or a string so that a value of the other type passes them. */

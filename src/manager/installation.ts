@@ -56,9 +56,10 @@ async function applyUnlessForeign(
   try {
     stored = await kube.get(CustomResourceDefinition, name, { signal }).catch(undefinedIfMissing);
     if (stored) checkTakeover(CustomResourceDefinition, stored, { replacesService: setup.admin !== undefined });
-    // A new CRD has its conversion from the first moment, or the server would store objects unconverted.
-    // That of an existing one is changed later, by `registerConversion`.
-    const wanted = { ...crd, spec: { ...crd.spec, conversion: stored?.spec.conversion ?? conversion } };
+    // Versions and their conversion must arrive together, or the server would store objects unconverted in between.
+    // A webhook that is there already is pointed here later, by `registerConversion`.
+    const hasWebhook = stored?.spec.conversion?.strategy === 'Webhook';
+    const wanted = { ...crd, spec: { ...crd.spec, conversion: hasWebhook ? stored?.spec.conversion : conversion } };
     return await kube.apply(CustomResourceDefinition, wanted, { fieldManager: FIELD_MANAGER, signal });
   } catch (err) {
     if (!(err instanceof ConflictError || err instanceof ForbiddenError)) throw err;

@@ -31,9 +31,12 @@ export interface AdmissionRequest<T extends KubeObject = KubeObject> {
   warn(message: string): void;
 }
 
+/** `T`, with no read-only field at any depth. */
+export type Mutable<T> = T extends object ? { -readonly [K in keyof T]: Mutable<T[K]> } : T;
+
 /** Returns the whole object as it should be. It may also change its argument, which is a copy, and return nothing. */
 export type Mutator<T extends KubeObject> = (
-  object: Draft<T>,
+  object: Mutable<Draft<T>>,
   request: AdmissionRequest<T>,
   // biome-ignore lint/suspicious/noConfusingVoidType: a function with no return statement must fit
 ) => Draft<T> | void | Promise<Draft<T> | void>;

@@ -11,9 +11,13 @@ const eventually = <T>(read: () => Promise<T>) => expect.poll(read, { timeout: 6
 let plane: ControlPlane;
 let kube: Kube;
 
-// A real API server on loopback, with the built-in controllers. A stand-in for the kubelet marks pods Ready.
+// A real API server on loopback, with the common workload controllers. A stand-in for the kubelet marks pods Ready.
 beforeAll(async () => {
-  plane = await startControlPlane({ controllerManager: true, kubelet: true, crds: [App] });
+  plane = await startControlPlane({
+    controllerManager: { controllers: ['job', 'cronjob'] },
+    kubelet: true,
+    crds: [App],
+  });
   kube = await plane.connect();
   // The operator has the Roles from its own manifests, so a missing right fails here and not in production.
   const manifests = await createManager(offlineClient()).manifests({ name: NAME, namespace: 'ops', image: 'unused' });
