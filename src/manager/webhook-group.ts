@@ -41,6 +41,7 @@ export class WebhookGroup {
   get problems(): string[] {
     const { caches, conversions } = this.#setup.declared;
     if (this.webhooks.port === undefined) return ['the webhooks are not being served'];
+    if (this.webhooks.hasExpired) return ["the webhooks' certificate has expired"];
     if (this.#setup.hasSynced()) return [];
     const unconverted = caches.filter(
       (cache) => !conversions.resources.some((resource) => sameResource(resource, cache.resource)),
@@ -54,6 +55,7 @@ export class WebhookGroup {
     await this.webhooks.start(stopping);
     // A pod is told to stop at the moment when its Service begins to forget it, so requests still come for a while.
     onAbort(stopping, () => {
+      this.webhooks.stopKeepingAlive();
       this.#forgotten = sleep(systemClock, settings.shutdownDelayMs, kube.closed).catch(() => {});
     });
   }

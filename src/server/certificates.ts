@@ -7,6 +7,7 @@ import { sleep } from '../core/abort.ts';
 import type { Clock } from '../core/clock.ts';
 import { ConfigError, toError } from '../core/errors.ts';
 import type { Logger } from '../core/logger.ts';
+import { checkPath } from '../core/options.ts';
 import type { KeyPair, SecureListenOptions } from './options.ts';
 
 /** Supplies a certificate that is held in memory. */
@@ -48,6 +49,7 @@ export async function createSecureServer(
 
 /** Rejects with a ConfigError unless the files are whole and the key fits the certificate. */
 async function loadCertificates({ certFile, keyFile, clientCaFile }: SecureListenOptions): Promise<Certificates> {
+  for (const [role, path] of Object.entries({ certFile, keyFile, clientCaFile })) checkPath(role, path ?? '');
   try {
     const [cert, key] = await Promise.all([readFile(certFile), readFile(keyFile)]);
     const ca = clientCaFile ? await readFile(clientCaFile) : undefined;

@@ -35,6 +35,7 @@ export class HttpServer {
   readonly #sockets = new Set<Socket>();
   readonly #answering = new Map<ServerResponse, Promise<void>>();
   readonly #closing = new AbortController();
+  #keepsAlive = true;
   #server: Server | undefined;
   #listening: Promise<number> | undefined;
 
@@ -65,6 +66,15 @@ export class HttpServer {
     return this.#listening;
   }
 
+  /**
+   * Ends each connection after its next answer. Call it some time before `close`: a caller goes on using its pooled
+   * connections after a Service has dropped this server, and a request fails if it meets one just as it is closed.
+   */
+  stopKeepingAlive(): void {
+    this.#keepsAlive = false;
+    for (const response of this.#answering.keys()) if (!response.headersSent) response.setHeader('connection', 'close');
+  }
+
   /** Refuses new connections, waits up to `graceMs` for the requests in progress, and then ends every connection. */
   async close(graceMs: number): Promise<void> {
     await this.#listening?.catch(() => {});
@@ -72,7 +82,7 @@ export class HttpServer {
     const server = this.#server;
     if (!server) return;
     const closed = new Promise((resolve) => server.close(resolve));
-    for (const response of this.#answering.keys()) if (!response.headersSent) response.setHeader('connection', 'close');
+    this.stopKeepingAlive();
     const grace = new Scope();
     grace.deadline(systemClock, graceMs, () => new TimeoutError(`requests outlasted the grace of ${graceMs} ms`));
     await abortable(this.#drained(), grace.signal).catch(() => {});
@@ -108,7 +118,7 @@ export class HttpServer {
   }
 
   #answer(request: IncomingMessage, response: ServerResponse): void {
-    if (this.#closing.signal.aborted) response.setHeader('connection', 'close');
+    if (!this.#keepsAlive) response.setHeader('connection', 'close');
     const answering = this.#handler(request, response)
       .catch((err) => {
         this.#logger.error({ err }, 'cannot answer a request');

@@ -17,9 +17,13 @@ const { value } = fc.letrec((tie) => ({
   ),
 }));
 
-async function patchFor(object, mutate) {
+function bodyOf(object) {
   const request = { uid: 'u', operation: 'CREATE', resource: { version: 'v1', resource: 'configmaps' }, object };
-  const body = JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request });
+  return JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request });
+}
+
+async function patchFor(object, mutate) {
+  const body = bodyOf(object);
   const { answer } = await admit(hookOf('mutate', ConfigMap, mutate, {}), body, new AbortController().signal);
   const { allowed, patch } = JSON.parse(answer).response;
   expect(allowed).toBe(true);
@@ -57,3 +61,23 @@ test('64-bit integers keep their digits and their order, also when they are clos
   });
   fc.assert(property, SEEDED);
 });
+
+test('a list with tens of millions of tokens, and a text that breaks off, are scanned without harm', () => {
+  const text = `[9007199254740993${',"",1'.repeat(12_000_000)}]`;
+  const json = new ExactJson();
+  expect(json.stringify(json.parse(text)) === text).toBe(true);
+  for (const broken of ['["9007199254740993\\', '[09007199254740993]'])
+    expect(() => json.parse(broken)).toThrow(SyntaxError);
+});
+
+test.each([[false], ['no'], [['no']], [{ allowed: false }], [{ success: false }], [new Error('no')]])(
+  'a validator that returns %j is not taken to allow',
+  async (verdict) => {
+    const { answer } = await admit(
+      hookOf('validate', ConfigMap, () => verdict, {}),
+      bodyOf({ metadata: {} }),
+      new AbortController().signal,
+    );
+    expect(JSON.parse(answer).response.allowed).toBe(false);
+  },
+);

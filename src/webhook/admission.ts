@@ -20,6 +20,7 @@ export interface Outcome {
   readonly failure?: Error | undefined;
 }
 
+const VERDICT_FIELDS = ['allowed', 'denied', 'valid', 'success', 'ok', 'error', 'errors', 'issues', 'message'];
 /** The reasons by which clients tell errors apart, where they differ from the name of the HTTP status. */
 const REASONS: Readonly<Record<number, string>> = { 422: 'Invalid', 500: 'InternalError', 504: 'Timeout' };
 
@@ -93,9 +94,10 @@ function requestOf({ resource, type }: Hook, request: Field): Omit<AdmissionRequ
   };
 }
 
-/** A function that returns `false` or a message means to deny, and must not be taken to allow. */
+/** An arrow function may return whatever its last call did. But what looks like a verdict must not be taken to allow. */
 function checkVerdict(returned: unknown): void {
-  if (returned === false || typeof returned === 'string' || returned instanceof Error) {
+  const isReport = returned instanceof Object && VERDICT_FIELDS.some((field) => field in returned);
+  if (returned === false || typeof returned === 'string' || Array.isArray(returned) || isReport) {
     throw new UsageError('validate returned a value, which means nothing; to deny, throw new AdmissionDenied(message)');
   }
 }

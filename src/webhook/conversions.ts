@@ -1,8 +1,10 @@
 // The declared conversions, and the way from any version of a kind to any other.
+
 import type { ObjectMeta } from '../api/generated/meta.ts';
 import { checkResource, qualifiedName, type Resource, sameResource } from '../api/resource.ts';
 import { UsageError } from '../core/errors.ts';
 import { checkFunction, checkKnown } from '../core/options.ts';
+import { isDefined } from '../crd/define.ts';
 
 /** An object under conversion, which may lack any field. */
 export interface Convertible {
@@ -75,11 +77,15 @@ async function take({ convert, to }: Step, object: Convertible): Promise<Convert
   const { metadata = {}, status } = object;
   const result = (await convert({ ...object, metadata })) as Convertible | null;
   if (typeof result !== 'object' || result === null) throw new UsageError('a conversion must return an object');
+  // The server checks no schema after a conversion, and would store the object without its spec.
+  if (isDefined(to) && object.spec !== undefined && result.spec === undefined) {
+    throw new UsageError('the result has no spec; return { spec }');
+  }
   // The server lets a conversion change no other metadata.
   const { labels = metadata.labels, annotations = metadata.annotations } = result.metadata ?? {};
   return {
-    status,
     ...result,
+    status: result.status === undefined ? status : result.status,
     apiVersion: to.apiVersion,
     kind: to.kind,
     metadata: { ...metadata, labels, annotations },

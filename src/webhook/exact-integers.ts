@@ -1,23 +1,21 @@
 // Kubernetes has 64-bit integers, and a JavaScript number holds 53 bits. A webhook must give back those that it does
 // not change, digit for digit. So each gets a nearby number of its own, which becomes its digits again in the answer.
 
-/** An escape, a quote, or a number. It has no nested repetition, so a string of any length takes no stack. */
-const TOKEN = /\\.|"|\d[\d.eE+-]*/g;
-const LONG_INTEGER = /^\d{16,20}$/;
+/** The start of a string, or a number that is long enough to matter. */
+const TOKEN = /"|\d[\d.eE+-]{15,}/g;
+const LONG_INTEGER = /^[1-9]\d{15,19}$/;
 
 /** Parses one review, and writes its answer. */
 export class ExactJson {
   readonly #digitsOf = new Map<number, string>();
 
   parse(text: string): unknown {
-    const plain = JSON.parse(text);
-    if (!/\d{16}/.test(text)) return plain;
     const huge = new Set<string>();
     replaceNumbers(text, (digits) => {
       if (LONG_INTEGER.test(digits) && !Number.isSafeInteger(Number(digits))) huge.add(digits);
       return digits;
     });
-    if (huge.size === 0) return plain;
+    if (huge.size === 0) return JSON.parse(text);
     const standIns = new Map<string, string>();
     let last = 0;
     // The stand-ins keep the order of the integers, so that comparisons come out right.
@@ -36,12 +34,24 @@ export class ExactJson {
   }
 }
 
-/** Replaces each number, without its sign, that stands outside a string of the valid JSON `text`. */
+/** Replaces each long number, without its sign, that stands outside the strings of a JSON text. */
 function replaceNumbers(text: string, replace: (digits: string) => string): string {
-  let inString = false;
-  return text.replace(TOKEN, (token) => {
-    if (token === '"') inString = !inString;
-    else if (!inString) return replace(token);
-    return token;
-  });
+  // `text.replace` would first collect every token, which for a large list takes gigabytes.
+  const token = new RegExp(TOKEN);
+  let [result, copied] = ['', 0];
+  for (let match = token.exec(text); match; match = token.exec(text)) {
+    const [found] = match;
+    if (found === '"') token.lastIndex = endOfString(text, token.lastIndex);
+    else if (replace(found) !== found) {
+      result += text.slice(copied, match.index) + replace(found);
+      copied = token.lastIndex;
+    }
+  }
+  return result + text.slice(copied);
+}
+
+/** The position after the closing quote, or the end of the text if there is none. */
+function endOfString(text: string, start: number): number {
+  for (let at = start; at < text.length; at += text[at] === '\\' ? 2 : 1) if (text[at] === '"') return at + 1;
+  return text.length;
 }

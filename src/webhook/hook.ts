@@ -49,10 +49,28 @@ export const OPERATIONS: Readonly<Record<HookType, readonly Operation[]>> = {
   validate: ['CREATE', 'UPDATE', 'DELETE', 'CONNECT'],
 };
 
+const CONNECTIONS = ['exec', 'attach', 'portforward', 'proxy'];
+
 export function hookOf(type: HookType, resource: Resource, run: unknown, options: AdmissionOptions): Hook {
   checkKnown(type, options, ADMISSION_OPTIONS);
-  const { name, subresource, operations = OPERATIONS.mutate, matchConditions = [], timeoutMs = 10_000 } = options;
+  const connects = CONNECTIONS.includes(options.subresource ?? '');
+  const {
+    name,
+    subresource,
+    operations = connects ? ['CONNECT'] : OPERATIONS.mutate,
+    matchConditions = [],
+    timeoutMs = 10_000,
+  } = options;
   if (!Array.isArray(operations) || operations.length === 0) throw new UsageError('operations must list at least one');
+  // The server accepts the next two mistakes, and then never calls the webhook.
+  if (operations.some((operation) => (operation === 'CONNECT') !== connects)) {
+    throw new UsageError(
+      `CONNECT is the one operation of the subresources ${CONNECTIONS.join(', ')}, and of nothing else`,
+    );
+  }
+  if (resource.group === 'admissionregistration.k8s.io') {
+    throw new UsageError(`the API server calls no webhook for a ${resource.kind}, so that it can always be mended`);
+  }
   if (!Array.isArray(matchConditions)) throw new UsageError('matchConditions must be a list of { name, expression }');
   const suffix = Object.entries({ subresource, name })
     .map(([option, value]) => (value === undefined ? '' : `-${checkDnsLabel(`a webhook's ${option}`, value)}`))

@@ -30,7 +30,7 @@ export interface WebhookServerOptions {
   readonly shutdownDelayMs?: number | undefined;
   /** The largest admission review. Default: 16 MiB. */
   readonly maxBodyBytes?: number | undefined;
-  /** The largest conversion review, which may hold a whole list. Default: 128 MiB. */
+  /** The largest conversion review, which may hold a whole list. Default: 64 MiB. */
   readonly maxConversionBytes?: number | undefined;
 }
 
@@ -38,7 +38,7 @@ export interface WebhookServerOptions {
 export interface AdmissionOptions {
   /** Tells apart several webhooks of one resource. It becomes part of the path and of the name that users see. */
   readonly name?: string | undefined;
-  /** Default: `CREATE` and `UPDATE`. Only a validating webhook can take the other two. */
+  /** Default: `CREATE` and `UPDATE`, or `CONNECT` for a subresource such as `exec`. Only a validating webhook can take the other two. */
   readonly operations?: readonly Operation[] | undefined;
   /** Reviews writes to a subresource, such as `status`, in place of those to the object. */
   readonly subresource?: string | undefined;

@@ -60,6 +60,11 @@ export class ReviewServer {
     return this.#server.listenSecurely(options).catch(listenFailure(options));
   }
 
+  /** See `HttpServer.stopKeepingAlive`. */
+  stopKeepingAlive(): void {
+    this.#server.stopKeepingAlive();
+  }
+
   /** Answers the reviews under way, then closes every connection. Each review has a deadline, so this needs none. */
   close(): Promise<void> {
     return this.#server.close(Infinity);

@@ -62,7 +62,7 @@ export function serverSettings(options: WebhookServerOptions, defaultNamespace: 
     certificateLifetimeMs: checkDuration('certificateLifetimeMs', certificateLifetimeMs, 10_000, 100 * YEAR_MS),
     shutdownDelayMs: checkFiniteDuration('shutdownDelayMs', shutdownDelayMs),
     maxBodyBytes: checkCount('maxBodyBytes', options.maxBodyBytes ?? 16 * MIB, 1, 256 * MIB),
-    maxConversionBytes: checkCount('maxConversionBytes', options.maxConversionBytes ?? 128 * MIB, 1, 256 * MIB),
+    maxConversionBytes: checkCount('maxConversionBytes', options.maxConversionBytes ?? 64 * MIB, 1, 256 * MIB),
   };
 }
 

@@ -41,6 +41,7 @@ export class Webhooks {
   readonly #routes = new Map<string, ReviewRoute>();
   readonly #server: ReviewServer;
   #keeper: CertificateKeeper | undefined;
+  #expiry = Infinity;
 
   constructor(setup: WebhooksSetup) {
     const { kube, settings, hooks, conversions, observer } = setup;
@@ -79,6 +80,11 @@ export class Webhooks {
     return this.#server.port;
   }
 
+  /** Whether the certificate in use has expired, so that every caller refuses it. */
+  get hasExpired(): boolean {
+    return this.#setup.kube.clock.now() > this.#expiry;
+  }
+
   /** A port of 0 is filled in once it is listening. */
   get address(): Address {
     const { name, namespace, url, port } = this.#setup.settings;
@@ -113,6 +119,11 @@ export class Webhooks {
     return pem && Buffer.from(pem).toString('base64');
   }
 
+  /** Has callers leave their pooled connections, ahead of `stop`. */
+  stopKeepingAlive(): void {
+    this.#server.stopKeepingAlive();
+  }
+
   /** Answers the reviews under way first. */
   async stop(): Promise<void> {
     await this.#server.close();
@@ -145,8 +156,7 @@ export class Webhooks {
   }
 
   #noteCertificate(cert: string | Buffer | undefined): void {
-    this.#setup.observer?.certificateRead(
-      cert === undefined ? undefined : Date.parse(new X509Certificate(cert).validTo),
-    );
+    if (cert) this.#expiry = Date.parse(new X509Certificate(cert).validTo);
+    this.#setup.observer?.certificateRead(cert ? this.#expiry : undefined);
   }
 }

@@ -8,6 +8,7 @@ import {
   Manager,
   MutatingWebhookConfiguration,
   Namespace,
+  Pod,
   resource,
   Secret,
   ValidatingWebhookConfiguration,
@@ -15,7 +16,7 @@ import {
 import { Registry } from 'prom-client';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { freshNamespace, uniqueName } from '../support/plane.ts';
+import { freshNamespace, podDraft, uniqueName } from '../support/plane.ts';
 import {
   authorityOf,
   launch,
@@ -440,4 +441,16 @@ test('a manager that stops in a test leaves the webhooks that a later one has re
   await running.stop();
   const { webhooks } = await kube.get(ValidatingWebhookConfiguration, name);
   expect(new URL(webhooks[0].clientConfig.url).port).toBe(String(manager.ports.webhooks));
+});
+
+test('a webhook on exec is asked about the command', async () => {
+  const { manager, namespace } = await newManager(kube);
+  manager.webhook(Pod, { subresource: 'exec' }).validate(({ command }) => {
+    throw new AdmissionDenied(`no ${command}`);
+  });
+  await runInPlane(plane, manager);
+  const pod = await kube.create(Pod, podDraft(namespace, 'p'));
+  await expect(
+    kube.subresource(Pod, pod, 'exec', { method: 'POST', query: { command: 'sh', stdout: true } }),
+  ).rejects.toThrow('denied the request: no sh');
 });

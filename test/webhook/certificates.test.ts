@@ -11,7 +11,16 @@ import {
 import { FakeClock } from 'kinform/testing';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { freshNamespace, uniqueName } from '../support/plane.ts';
-import { authorityOf, deployBehindRelay, launch, newManager, ownPlane, post, twoVersions } from './support.ts';
+import {
+  authorityOf,
+  deployBehindRelay,
+  launch,
+  newManager,
+  ownPlane,
+  post,
+  reviewOf,
+  twoVersions,
+} from './support.ts';
 
 const { plane, kube } = await ownPlane();
 const MINUTE = 60_000;
@@ -275,7 +284,7 @@ test('a manager that has stopped leaves no timer for the next rotation', async (
 });
 
 test('a replica is sent requests before its converted cache syncs, and goes on answering while its Service forgets it', async () => {
-  const { manifests, relay, probe, startReplica, works } = await deployed();
+  const { name, namespace, V2, manifests, relay, probe, startReplica, works } = await deployed();
   const first = await startReplica();
   await works();
   await first.run.stop();
@@ -291,6 +300,18 @@ test('a replica is sent requests before its converted cache syncs, and goes on a
   await expect.poll(() => second.manager.isLeader).toBe(false);
   expect(await probe(second.manager, '/readyz/webhooks')).toBe(503);
   await works();
+  const ca = (await authorityOf(kube, { name, namespace }))['ca.crt'];
+  const to = {
+    port: second.port,
+    ca,
+    servername: `${name}.${namespace}.svc`,
+    path: `/validate-${V2.group.replaceAll('.', '-')}-v2-widget`,
+  };
+  const { status, headers } = await post(
+    { ...to, headers: { connection: 'keep-alive' } },
+    reviewOf(V2, { metadata: {} }),
+  );
+  expect([status, headers.connection]).toEqual([200, 'close']);
   await second.client.close();
 });
 
@@ -334,4 +355,22 @@ test("files that are mounted as cert-manager's are served and followed, and no S
     seen: 'yes',
   });
   expect((await kube.list(Secret, { namespace })).items).toEqual([]);
+});
+
+test('a replica whose certificate has expired is not ready', async () => {
+  const { name, namespace, clock, probe, startReplica } = await deployed();
+  const { manager } = await startReplica();
+  await kube.patch(Secret, { namespace, name: `${name}-webhook-ca` }, { data: { 'ca.key': null } });
+  clock.setWallTime(clock.now() + 16 * MINUTE);
+  expect(await probe(manager, '/readyz/webhooks')).toBe(503);
+});
+
+test('a key that is given in place of its file is not quoted', async () => {
+  const { cert, key } = await plane.servingCertificate();
+  const { manager } = await newManager(kube, { webhooks: { certFile: 'tls.crt', keyFile: key + cert } });
+  const { message, cause } = await launch(manager).done.catch((error) => error);
+  expect([message, cause]).toEqual([
+    'keyFile must be the path of a file, but it looks like the content of one',
+    undefined,
+  ]);
 });

@@ -1,4 +1,4 @@
-import { ConfigMap, CustomResourceDefinition, defineResource, Manager } from 'kinform';
+import { ConfigMap, CustomResourceDefinition, defineResource, Manager, ValidatingWebhookConfiguration } from 'kinform';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import {
@@ -105,7 +105,7 @@ test('a failed conversion names the object and the cause, and huge integers pass
     ...converters,
     down: (object) => {
       if (object.spec?.color === 'bad') throw new Error('v1 has no such color');
-      return converters.down(object);
+      return object.spec?.color === 'bare' ? converters.down(object).spec : converters.down(object);
     },
   });
   await runInPlane(plane, manager);
@@ -119,6 +119,8 @@ test('a failed conversion names the object and the cause, and huge integers pass
   ).rejects.toThrow(
     `cannot convert Widget "${namespace}/a" from ${V2.apiVersion} to ${V1.apiVersion}: v1 has no such color`,
   );
+  const bare = { metadata: { namespace, name: 'a' }, spec: { shape: { size: 1 }, color: 'bare' } };
+  await expect(kube.create(V2, bare, { retry: false })).rejects.toThrow('the result has no spec');
   expect(logs).toContainEqual(expect.objectContaining({ message: 'a webhook failed', webhook: '/convert' }));
 
   const to = { port: manager.ports.webhooks, ca: (await authorityOf(kube, place))['ca.crt'], path: '/convert' };
@@ -174,6 +176,8 @@ test('mistakes in declaring webhooks and conversions are refused at once', async
     [hook({}), 'there is already a webhook at'],
     [hook({ name: 'a/../b' }), "a webhook's name must be"],
     [hook({ operations: ['DELETE'] }), 'is one of CREATE, UPDATE'],
+    [hook({ subresource: 'exec', operations: ['CREATE'] }), 'CONNECT is the one operation'],
+    [() => manager.webhook(ValidatingWebhookConfiguration).validate(() => {}), 'calls no webhook'],
     [hook({ timeoutMs: 10 }), 'from 1000 to 30000'],
     [hook({ failurePolicy: 'ignore' }), 'is one of Fail, Ignore'],
     [hook({ objectSelector: { app: 'a' } }), 'put plain labels under "matchLabels"'],
@@ -186,4 +190,23 @@ test('mistakes in declaring webhooks and conversions are refused at once', async
     [withWebhooks({ name: 'App' }), 'webhooks.name must be'],
   ])
     expect(declare).toThrow(message);
+});
+
+test('a version that is added to an installed CRD is never served without its conversion', async () => {
+  const { V1, V2, converters } = twoVersions();
+  const { manager: first, name, namespace } = await newManager(kube);
+  first.webhook(V1).validate(() => {});
+  await (await plane.run(first)).stop();
+  const crd = `widgets.${V1.group}`;
+  const { resourceVersion } = (await kube.get(CustomResourceDefinition, crd)).metadata;
+  const { manager } = await newManager(kube, { webhooks: { name, namespace } });
+  await runInPlane(plane, manager.conversion(V1, V2, converters));
+  for await (const { object } of kube.watch(CustomResourceDefinition, {
+    fieldSelector: `metadata.name=${crd}`,
+    resourceVersion,
+  })) {
+    if (object?.spec.versions.length !== 2) continue;
+    expect(object.spec.conversion.strategy).toBe('Webhook');
+    break;
+  }
 });

@@ -88,7 +88,7 @@ export function post({ port, ca, servername, path, method = 'POST', headers }, b
       async (response) => {
         const certificate = response.socket.getPeerX509Certificate();
         const text = Buffer.concat(await response.toArray()).toString();
-        resolve({ status: response.statusCode, text, certificate });
+        resolve({ status: response.statusCode, headers: response.headers, text, certificate });
       },
     ).on('error', reject);
     if (typeof body === 'function') body(sent);

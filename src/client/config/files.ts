@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { getSystemErrorMap } from 'node:util';
 import { ConfigError, LimitError, toError } from '../../core/errors.ts';
+import { checkPath } from '../../core/options.ts';
 import { legacyHookDecode } from '../../vendor/encoding.ts';
 
 /** Holds a kubeconfig of some two thousand clusters with inline certificates, or any operator's bundle of CRDs. */
@@ -25,10 +26,7 @@ export async function readText(source: AsyncIterable<Buffer>, subject: string): 
 
 /** The text of a file or a pipe. `role` says in errors what it is for, such as `the kubeconfig`. */
 export async function readTextFile(path: string, role: string): Promise<string> {
-  // Errors quote the path, so a file's content given in its place must stop here.
-  if (/[\n\0]|-----BEGIN|LS0tLS1CRUdJTi|"kind"\s*:|eyJ[\w-]+\.eyJ/.test(path)) {
-    throw new ConfigError(`${role} must be the path of a file, but it looks like the content of one`);
-  }
+  checkPath(role, path);
   return readText(createReadStream(path), `${role} ${JSON.stringify(path)}`);
 }
 
