@@ -30,7 +30,7 @@ export const CronJobV1 = defineResource({
     ...spec,
     schedule: z
       .string()
-      .regex(/^[^ ]+( [^ ]+){4}$/)
+      .regex(/^[^ :]+( [^ :]+){4}$/)
       .describe('Five cron fields, in UTC.'),
   }),
 });
@@ -38,7 +38,7 @@ export type CronJob = ObjectOf<typeof CronJobV1>;
 
 const field = z
   .string()
-  .regex(/^[^ ]+$/)
+  .regex(/^[^ :]+$/)
   .default('*');
 
 /** In v2, each part of the schedule is a field. */

@@ -27,7 +27,7 @@ export async function reconcile(
 
   // Of the runs that were missed, only the latest is made up for.
   const cron = parseSchedule(spec.schedule);
-  const due = cron.previousRuns(1, new Date(now + 1000))[0]?.getTime() ?? 0;
+  const due = cron.previousRuns(1, new Date(now - (now % 1000) + 1000))[0]?.getTime() ?? 0;
   const isNew = due > Math.max(lastRun(), Date.parse(metadata.creationTimestamp ?? ''));
   const isLate = now - due > (spec.startingDeadlineSeconds ?? Infinity) * 1000;
   const isBlocked = spec.suspend || (spec.concurrencyPolicy === 'Forbid' && active().length > 0);

@@ -265,7 +265,7 @@ export class SharedInformer implements Informer<KubeObject, string> {
   }
 
   #checkRead(namespace?: string, name?: string): void {
-    currentReadCheck()?.(this.unconfirmed(namespace, name));
+    currentReadCheck()?.(this.unconfirmed(namespace, name), this);
   }
 
   #enqueue(events: readonly StoreEvent<KubeObject>[], visible: readonly StoreEvent<KubeObject>[]): void {

@@ -1,5 +1,8 @@
 // Lets the caller of some work vet its reads of informers, however deep in user code they happen.
+
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { KubeObject } from '../api/object.ts';
+import type { Informer } from './types.ts';
 
 /** A part of a cache that may lack a change, until a consistent read confirms it. */
 export interface Unconfirmed {
@@ -15,8 +18,8 @@ export interface Unconfirmed {
   describe(): string;
 }
 
-/** Hears the unconfirmed parts that a read touches. A throw fails the read. */
-export type ReadCheck = (touched: readonly Unconfirmed[]) => void;
+/** Hears the unconfirmed parts that a read touches, and the informer that is read. A throw fails the read. */
+export type ReadCheck = (touched: readonly Unconfirmed[], informer: Informer<KubeObject, string>) => void;
 
 const storage = new AsyncLocalStorage<ReadCheck>();
 let active = 0;

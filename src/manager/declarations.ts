@@ -2,6 +2,7 @@
 import { Secret } from '../api/builtins.ts';
 import type { Resource } from '../api/resource.ts';
 import type { InformerFactory } from '../cache/factory.ts';
+import type { Kube } from '../client/client.ts';
 import type { Cache } from '../controller/caches.ts';
 import type { Definition, Need } from '../controller/definition.ts';
 import { UsageError } from '../core/errors.ts';
@@ -9,7 +10,7 @@ import { needsWebhook } from '../crd/validate.ts';
 import { targetsOf } from '../webhook/configurations.ts';
 import { Conversions } from '../webhook/conversions.ts';
 import type { Hook } from '../webhook/hook.ts';
-import { schemaHook } from '../webhook/schema-hook.ts';
+import { replicasPathOf, schemaHooks } from '../webhook/schema-hooks.ts';
 import { type ServerSettings, secretOf } from '../webhook/settings.ts';
 import type { TaskGroup } from './options.ts';
 import { cacheNeed, type LeaseName, leaseNeeds } from './preflight.ts';
@@ -22,9 +23,11 @@ export class Declarations {
   /** Those given to `manager.needs`. */
   readonly otherNeeds: Need[] = [];
   readonly #hooks: Hook[] = [];
+  readonly #kube: Kube;
   readonly #factory: InformerFactory;
 
-  constructor(factory: InformerFactory) {
+  constructor(kube: Kube, factory: InformerFactory) {
+    this.#kube = kube;
     this.#factory = factory;
   }
 
@@ -42,11 +45,14 @@ export class Declarations {
 
   /** The user's, and one for each own resource whose schema is enforced by a webhook. */
   get hooks(): Hook[] {
-    return [...this.#hooks, ...this.ownResources.filter(needsWebhook).map(schemaHook)];
+    return [
+      ...this.#hooks,
+      ...this.ownResources.filter(needsWebhook).flatMap((resource) => schemaHooks(resource, this.#kube)),
+    ];
   }
 
   addHook(hook: Hook): void {
-    if (hook.name.startsWith(`validate-${hook.resource.version}-schema.`)) {
+    if (hook.type === 'validate' && hook.path.endsWith('-schema') && needsWebhook(hook.resource)) {
       throw new UsageError('the name "schema" is kept for the webhook that validateInWebhook adds');
     }
     if (this.#hooks.some(({ path, name }) => path === hook.path || name === hook.name)) {
@@ -66,10 +72,12 @@ export class Declarations {
 
   /** Every permission that the manager's own client needs. */
   needs(lease: LeaseName | undefined, webhooks: ServerSettings | undefined): Need[] {
+    const scaled = webhooks ? this.ownResources.filter((own) => needsWebhook(own) && replicasPathOf(own)) : [];
     return [
       ...this.caches.map(cacheNeed),
       ...this.definitions.flatMap(({ needs }) => needs),
       ...this.otherNeeds,
+      ...scaled.map((resource) => ({ resource, verbs: ['get'], namespaces: () => undefined })),
       ...(lease ? leaseNeeds(lease) : []),
       ...(webhooks && !webhooks.files ? this.#certificateNeeds(webhooks) : []),
     ];

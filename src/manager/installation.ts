@@ -1,6 +1,8 @@
 // What a manager puts in the cluster itself, when it runs at a URL or in a test. A deployed one has manifests instead.
+
 import { CustomResourceDefinition } from '../api/builtins.ts';
 import type { Draft } from '../api/object.ts';
+import { qualifiedName } from '../api/resource.ts';
 import type { Kube } from '../client/client.ts';
 import { untilServed } from '../client/crd-served.ts';
 import { ConflictError, ForbiddenError, undefinedIfMissing } from '../client/errors.ts';
@@ -43,7 +45,7 @@ export async function install(setup: InstallSetup): Promise<void> {
   for (const crd of applied) if (crd) await untilServed(kube, crd, signal);
 }
 
-/** A CRD that someone else installed in another form stays as it is: it may have versions that this manager lacks. */
+/** A CRD stays as it is if someone else installed it in another form, or if the apply would take a version away. */
 async function applyUnlessForeign(
   crd: Draft<CustomResourceDefinition>,
   setup: InstallSetup,
@@ -56,6 +58,16 @@ async function applyUnlessForeign(
   try {
     stored = await kube.get(CustomResourceDefinition, name, { signal }).catch(undefinedIfMissing);
     if (stored) checkTakeover(CustomResourceDefinition, stored, { replacesService: setup.admin !== undefined });
+    const isOwn = declared.ownResources.some((resource) => qualifiedName(resource) === name);
+    if (stored && !isOwn) return stored;
+    const lost = stored?.spec.versions.find((version) => !crd.spec.versions.some(({ name }) => name === version.name));
+    if (lost) {
+      kube.logger.warn(
+        { crd: name, version: lost.name },
+        'left a CRD as it is, since it has a version that this manager lacks',
+      );
+      return stored;
+    }
     // Versions and their conversion must arrive together, or the server would store objects unconverted in between.
     // A webhook that is there already is pointed here later, by `registerConversion`.
     const hasWebhook = stored?.spec.conversion?.strategy === 'Webhook';

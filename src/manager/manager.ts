@@ -62,7 +62,7 @@ export class Manager {
     this.#report = reporter(this.#kube.logger, onError);
     this.#elector = leaderElection && new LeaderElector(this.#kube, leaderElection);
     this.cache = new InformerFactory(this.#kube, { namespaces, resyncMs, onError: (error) => this.#report(error, {}) });
-    this.#declared = new Declarations(this.cache);
+    this.#declared = new Declarations(this.#kube, this.cache);
     this.#leaderWork = new LeaderWork({
       kube: this.#kube,
       declared: this.#declared,

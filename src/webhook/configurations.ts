@@ -29,6 +29,8 @@ export interface Target {
   readonly name: string;
 }
 
+/** The webhook by which a manager with a `url` knows the configurations that it has registered. */
+export const PROBE_NAME = 'registration.kinform.dev';
 export const SERVICE_PORT = 443;
 /** A validating webhook has the fields of a mutating one, but for one, so a single type serves for both. */
 export const CONFIGURATIONS: Readonly<Record<HookType, Resource<MutatingWebhookConfiguration>>> = {

@@ -11,8 +11,8 @@ import { UsageError } from '../core/errors.ts';
 import { fnv1a } from '../core/hash.ts';
 import { until } from '../core/until.ts';
 import type { Labels } from '../labels/index.ts';
-import { type BundleHolder, clientConfigsIn } from './certificates/bundles.ts';
-import { type Address, type Configuration, conversionOf, webhookOf } from './configurations.ts';
+import { type BundleHolder, clientConfigsIn, isForeign } from './certificates/bundles.ts';
+import { type Address, type Configuration, conversionOf, PROBE_NAME, webhookOf } from './configurations.ts';
 import { AdmissionDenied } from './errors.ts';
 import { type Hook, hookOf } from './hook.ts';
 import { secretOf } from './settings.ts';
@@ -45,7 +45,7 @@ export const PROBE: Hook = {
     },
     {},
   ),
-  name: 'registration.kinform.dev',
+  name: PROBE_NAME,
   path: '/registration',
 };
 
@@ -148,13 +148,18 @@ async function deleteIf(
   return retryOnConflict(attempt, { signal }).catch(undefinedIfMissing);
 }
 
-/** Refuses to divert the webhooks of a deployed operator. Returns the precondition for a write to what was checked. */
+/** Refuses to divert a deployed operator's webhooks, or another's. Returns the precondition for a write to what was checked. */
 export function checkTakeover(
   resource: Resource,
   holder: BundleHolder,
   { replacesService }: Pick<RegistrationSetup, 'replacesService'>,
 ): { resourceVersion: string } {
   const service = clientConfigsIn(holder).find((config) => config.service)?.service;
+  if (!service && isForeign(holder)) {
+    throw new UsageError(
+      `${qualifiedName(resource)} "${holder.metadata.name}" holds another's webhooks; choose another webhooks.name`,
+    );
+  }
   if (!service || replacesService) return { resourceVersion: holder.metadata.resourceVersion };
   throw new UsageError(
     `${qualifiedName(resource)} "${holder.metadata.name}" calls the Service ${service.namespace}/${service.name}, so an ` +

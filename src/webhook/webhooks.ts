@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
-import { withReadCheck } from '../cache/read-check.ts';
+import { qualifiedName } from '../api/resource.ts';
+import { type ReadCheck, withReadCheck } from '../cache/read-check.ts';
 import type { Kube } from '../client/client.ts';
 import { readTextFile } from '../client/config/files.ts';
 import { HttpError } from '../server/http-error.ts';
@@ -28,8 +29,6 @@ export interface WebhooksSetup {
   readonly hooks: readonly Hook[];
   readonly conversions: Conversions;
   readonly observer: WebhookObserver | undefined;
-  /** Whether the manager's caches have all had a full view. */
-  readonly hasSynced: () => boolean;
   readonly onError: (error: Error, source: { readonly webhook?: string }) => void;
 }
 
@@ -48,7 +47,7 @@ export class Webhooks {
     this.#setup = setup;
     const limits = { maxBodyBytes: settings.maxBodyBytes, bodyTimeoutMs: ADMISSION_BODY_MS };
     for (const hook of settings.url ? [...hooks, PROBE] : hooks) {
-      this.#route(hook.path, limits, (body, signal) => this.#guardingReads(() => admit(hook, body, signal)));
+      this.#route(hook.path, limits, (body, signal) => admit(hook, body, signal));
     }
     if (conversions.resources.length > 0) {
       const listLimits = { maxBodyBytes: settings.maxConversionBytes, bodyTimeoutMs: CONVERSION_BODY_MS };
@@ -137,7 +136,7 @@ export class Webhooks {
   ): void {
     const { observer, onError } = this.#setup;
     const answer = async (body: string, signal: AbortSignal): Promise<string> => {
-      const outcome = await review(body, signal);
+      const outcome = await guardingReads(() => review(body, signal));
       observer?.answered(path, outcome);
       if (outcome.failure) onError(outcome.failure, { webhook: path });
       return outcome.answer;
@@ -145,18 +144,22 @@ export class Webhooks {
     this.#routes.set(path, { name: path, limits, answer });
   }
 
-  /** Webhooks start before the caches. A function that read one too early would decide as if the cluster were empty. */
-  #guardingReads(review: () => Promise<Outcome>): Promise<Outcome> {
-    const { hasSynced } = this.#setup;
-    if (hasSynced()) return review();
-    return withReadCheck(() => {
-      if (!hasSynced())
-        throw new AdmissionDenied("the operator's caches have not synced yet; try again", { code: 503 });
-    }, review);
-  }
-
   #noteCertificate(cert: string | Buffer | undefined): void {
     if (cert) this.#expiry = Date.parse(new X509Certificate(cert).validTo);
     this.#setup.observer?.certificateRead(cert ? this.#expiry : undefined);
   }
+}
+
+/** Webhooks start before the caches. A function that read one too early would decide as if the cluster were empty. */
+async function guardingReads(review: () => Promise<Outcome>): Promise<Outcome> {
+  // Work that the function starts inherits the check, and may outlive the review.
+  let isUnderWay = true;
+  const check: ReadCheck = (_, { freshness, resource }) => {
+    if (!isUnderWay || freshness.state !== 'syncing') return;
+    const message = `the operator's cache of ${qualifiedName(resource)} has not synced yet; try again`;
+    throw new AdmissionDenied(message, { code: 503 });
+  };
+  return withReadCheck(check, review).finally(() => {
+    isUnderWay = false;
+  });
 }

@@ -27,6 +27,7 @@ import {
   recordingLogger,
   reviewOf,
   runInPlane,
+  twoVersions,
 } from './support.ts';
 
 const { plane, kube } = await ownPlane();
@@ -306,7 +307,7 @@ test('webhooks answer before the caches sync and on a standby, but never from an
   await expect.poll(() => noCache.hits).toBeGreaterThan(0);
   const create = (name, tag) => kube.create(Widget, { metadata: { namespace, name }, spec: { tag } }, { retry: false });
   await create('a');
-  await expect(create('b', 'taken')).rejects.toThrow("the operator's caches have not synced yet");
+  await expect(create('b', 'taken')).rejects.toThrow("the operator's cache of configmaps has not synced yet");
   const readiness = async () => (await fetch(`http://127.0.0.1:${manager.ports.probes}/readyz/webhooks`)).status;
   expect(await readiness()).toBe(503);
   noCache.remove();
@@ -453,4 +454,50 @@ test('a webhook on exec is asked about the command', async () => {
   await expect(
     kube.subresource(Pod, pod, 'exec', { method: 'POST', query: { command: 'sh', stdout: true } }),
   ).rejects.toThrow('denied the request: no sh');
+});
+
+test('a rule that is left to the webhook also holds through the scale subresource', async () => {
+  const Widget = widget({
+    spec: z.object({ size: z.int() }).refine(({ size }) => size % 2 === 1, 'must be odd'),
+    status: z.object({ size: z.int().optional() }),
+    scale: { specReplicasPath: '.spec.size', statusReplicasPath: '.status.size' },
+    validateInWebhook: true,
+  });
+  const { manager, namespace } = await newManager(kube);
+  manager.webhook(Widget).mutate(() => {});
+  await runInPlane(plane, manager);
+  const created = await kube.create(Widget, { metadata: { namespace, name: 'a' }, spec: { size: 1 } });
+  const scale = (replicas) => kube.patch(Widget, created, { spec: { replicas } }, { subresource: 'scale' });
+  await expect(scale(2)).rejects.toThrow('spec: must be odd');
+  await expect(scale(0)).rejects.toThrow('spec: must be odd');
+  expect((await scale(3)).spec.replicas).toBe(3);
+});
+
+test('an informer that a webhook makes is not read before it has synced', async () => {
+  const { manager, namespace } = await newManager(kube);
+  manager
+    .webhook(ConfigMap, { objectSelector: 'late' })
+    .validate(() => void manager.cache.informer(Secret).get({ namespace, name: 'a' }));
+  await runInPlane(plane, manager);
+  const metadata = { namespace, name: 'a', labels: { late: '' } };
+  await expect(kube.create(ConfigMap, { metadata }, { retry: false })).rejects.toThrow(
+    'cache of secrets has not synced',
+  );
+});
+
+test("a manager with a URL leaves another's configuration of the same name, and takes no version from a CRD", async () => {
+  const { V1, V2, converters } = twoVersions();
+  await runInPlane(plane, (await newManager(kube)).manager.conversion(V1, V2, converters));
+  const { manager, name } = await newManager(kube, { webhooks: LOCAL });
+  manager.webhook(V1).validate(() => {});
+  const theirs = {
+    name: 'theirs.example.com',
+    admissionReviewVersions: ['v1'],
+    sideEffects: 'None',
+    clientConfig: { url: 'https://127.0.0.1:1' },
+  };
+  const before = await kube.create(ValidatingWebhookConfiguration, { metadata: { name }, webhooks: [theirs] });
+  await expect(launch(manager).done).rejects.toThrow("holds another's webhooks");
+  expect((await kube.get(ValidatingWebhookConfiguration, name)).webhooks).toEqual(before.webhooks);
+  expect((await kube.get(CustomResourceDefinition, `widgets.${V1.group}`)).spec.versions).toHaveLength(2);
 });

@@ -37,7 +37,9 @@ async function deployed() {
   const declare = async (client, webhooks) => {
     const made = await newManager(client, {
       probes: { host: '127.0.0.1', port: 0 },
+      // The clock jumps by minutes, which must not cost a replica its Lease or its start.
       leaderElection: { name, leaseDurationMs: 600 * MINUTE },
+      syncTimeoutMs: 600 * MINUTE,
       webhooks: { ...place, certificateLifetimeMs: 15 * MINUTE, ...webhooks },
     });
     made.manager
@@ -209,22 +211,25 @@ test('a deleted Secret becomes an ordinary rotation, and a wiped bundle is put b
 });
 
 test("a replica that was held up cannot publish an older bundle over another's newer one", async () => {
-  const { name, account, startReplica, published, advanceTo, bundles } = await deployed();
+  const { name, account, startReplica, published, advanceTo } = await deployed();
   const proxy = await plane.proxy({ user: account });
   const slow = await startReplica(proxy);
   await published('ca.crt');
   // The slow replica is held just after it has read the Secret, with a bundle to put back.
-  let release = null;
+  let [release, sawWiped] = [null, false];
   const client = Object.getPrototypeOf(kube);
   const { get } = client;
   const spy = vi.spyOn(client, 'get').mockImplementation(async function (resource, ...rest) {
     const object = await get.call(this, resource, ...rest);
-    const isWiped =
-      resource === Secret && this.server === slow.client.server && !release && (await bundles())[2] === '';
-    if (isWiped) await new Promise((resolve) => (release = resolve));
+    if (this.server !== slow.client.server) return object;
+    if (resource === ValidatingWebhookConfiguration) sawWiped = !object.webhooks[0].clientConfig.caBundle;
+    if (resource === Secret && sawWiped && !release) await new Promise((resolve) => (release = resolve));
     return object;
   });
-  onTestFinished(() => spy.mockRestore());
+  onTestFinished(() => {
+    spy.mockRestore();
+    release?.();
+  });
   await kube.patch(ValidatingWebhookConfiguration, name, [
     { op: 'add', path: '/webhooks/0/clientConfig/caBundle', value: '' },
   ]);

@@ -1,7 +1,7 @@
 // Finds and replaces the `caBundle`s in a webhook configuration or a CRD.
 import type { CustomResourceDefinition, MutatingWebhookConfiguration } from '../../api/builtins.ts';
 import type { WebhookClientConfig } from '../../api/generated/admissionregistration.ts';
-import type { Address } from '../configurations.ts';
+import { type Address, PROBE_NAME } from '../configurations.ts';
 
 export type BundleHolder = MutatingWebhookConfiguration | CustomResourceDefinition;
 
@@ -11,8 +11,15 @@ export function clientConfigsIn(holder: BundleHolder): WebhookClientConfig[] {
   return config ? [config] : [];
 }
 
+/** Whether it is a configuration with webhooks that no manager registered at its `url`. */
+export function isForeign(holder: BundleHolder): boolean {
+  const names = 'spec' in holder ? [] : (holder.webhooks?.map(({ name }) => name) ?? []);
+  return names.length > 0 && !names.includes(PROBE_NAME);
+}
+
 /** The PEM that the API server trusts when it calls this manager. */
 export function bundlesIn(holder: BundleHolder, address: Address): string[] {
+  if (address.url && isForeign(holder)) return [];
   return clientConfigsIn(holder)
     .filter((config) => leadsTo(address, config))
     .map(({ caBundle = '' }) => Buffer.from(caBundle, 'base64').toString());
