@@ -1,4 +1,5 @@
 // Checks an informer's options, and splits them into what is shared and what is the caller's own.
+import { isDnsLabel } from '../api/names.ts';
 import type { KubeObject } from '../api/object.ts';
 import { checkResource, type Resource } from '../api/resource.ts';
 import type { Shape } from '../client/codec/codec.ts';
@@ -42,7 +43,7 @@ function checkNamespaces(namespaces: readonly string[] | undefined): readonly st
   if (namespaces === undefined) return undefined;
   if (!Array.isArray(namespaces)) throw new UsageError('namespaces must be a list, or absent for all of them');
   for (const name of namespaces) {
-    if (typeof name !== 'string' || !/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(name)) {
+    if (!isDnsLabel(name)) {
       throw new UsageError(
         `${JSON.stringify(name)} is not a namespace's name; leave \`namespaces\` out for all of them`,
       );

@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { isDnsLabel } from '../api/names.ts';
 import type { Kube } from '../client/client.ts';
 import type { ConnectOptions } from '../client/options.ts';
 import { UsageError } from '../core/errors.ts';
@@ -37,7 +38,7 @@ export function addConnectionFlags(command: Command): Command {
 
 export function namespaceOption(description = "a namespace (repeatable; default: the context's)"): Option {
   return new Option('-n, --namespace <name>', description).argParser((value, earlier: string[] | undefined) => {
-    if (!/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(value)) {
+    if (!isDnsLabel(value)) {
       throw new InvalidArgumentError(
         'A namespace is up to 63 lowercase letters, digits and "-"; repeat -n for several.',
       );

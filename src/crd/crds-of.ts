@@ -1,14 +1,12 @@
 import type { CustomResourceDefinition } from '../api/builtins.ts';
 import type { Draft } from '../api/object.ts';
 import { qualifiedName, type Resource } from '../api/resource.ts';
+import { groupBy } from '../core/group-by.ts';
 import { crdOf } from './crd.ts';
-import { type DefinedResource, isDefined } from './define.ts';
+import { isDefined } from './define.ts';
 
 /** One CRD for each kind among the defined resources, with all its versions. Other resources are passed over. */
 export function crdsOf(resources: readonly Resource[]): Draft<CustomResourceDefinition>[] {
-  const kinds = new Map<string, Set<DefinedResource>>();
-  for (const resource of resources.filter(isDefined)) {
-    kinds.set(qualifiedName(resource), (kinds.get(qualifiedName(resource)) ?? new Set()).add(resource));
-  }
+  const kinds = groupBy([...new Set(resources)].filter(isDefined), qualifiedName);
   return [...kinds.values()].map((versions) => crdOf(...versions));
 }

@@ -4,6 +4,7 @@ import type {
   ValidationRule,
 } from '../api/generated/apiextensions.ts';
 import type { Condition } from '../api/generated/meta.ts';
+import { isLetterLabel } from '../api/names.ts';
 import type { KubeObject } from '../api/object.ts';
 import { type CreatedFrom, type Resource, type ResourceDefinition, resource } from '../api/resource.ts';
 import { UsageError } from '../core/errors.ts';
@@ -111,15 +112,13 @@ export function isDefined<T extends KubeObject>(resource: Resource<T>): resource
   return (resource as Partial<DefinedResource> | undefined)?.definition?.spec !== undefined;
 }
 
-const LABEL = /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/;
-
 /** A CRD's names are narrower than those of `resource`, which also describes built-in kinds. */
 function checkNames({ group, version, kind, plural, shortNames = [], categories = [] }: DefineResourceOptions): void {
   if (!group.includes('.') || group !== group.toLowerCase()) {
     throw new UsageError(`${kind}'s group must be a domain in lower case, such as example.com, not "${group}"`);
   }
   for (const name of [version, plural, kind.toLowerCase(), shortNames, categories].flat()) {
-    if (typeof name !== 'string' || !LABEL.test(name)) {
+    if (typeof name !== 'string' || !isLetterLabel(name)) {
       throw new UsageError(
         `${kind} cannot use the name ${JSON.stringify(name)}; use up to 63 lower-case letters, digits and dashes, ` +
           'starting with a letter',

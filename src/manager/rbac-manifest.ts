@@ -1,7 +1,9 @@
 // The roles that a failed preflight offers.
+
 import { createHash } from 'node:crypto';
 import type { Question } from '../client/access-review.ts';
-import { groupBy, RBAC, ruleOf, ruleSubject } from './rbac-rules.ts';
+import { groupBy } from '../core/group-by.ts';
+import { RBAC, ruleOf, ruleSubject } from './rbac-rules.ts';
 import { YAML_OPTIONS } from './yaml.ts';
 
 export interface Lack extends Question {

@@ -1,4 +1,4 @@
-import { checkDnsLabel } from '../api/names.ts';
+import { checkDnsLabel, isLetterLabel } from '../api/names.ts';
 import { UsageError } from '../core/errors.ts';
 import { checkCount, checkDuration, checkFiniteDuration } from '../core/numbers.ts';
 import { checkKnown } from '../core/options.ts';
@@ -49,7 +49,7 @@ export function serverSettings(options: WebhookServerOptions, defaultNamespace: 
   checkKnown('webhooks', options, OPTIONS);
   const url = options.url === undefined ? undefined : checkUrl(options.url);
   const { certificateLifetimeMs = YEAR_MS, shutdownDelayMs = url ? 0 : 5000 } = options;
-  if (/^\d/.test(checkDnsLabel('webhooks.name', options.name))) {
+  if (!isLetterLabel(checkDnsLabel('webhooks.name', options.name))) {
     throw new UsageError('webhooks.name is also the name of a Service, so it must begin with a letter');
   }
   return {

@@ -1,3 +1,4 @@
+import { isDnsLabel, isLetterLabel } from '../../api/names.ts';
 import { UsageError } from '../../core/errors.ts';
 import type { InitFlags } from './command.ts';
 
@@ -10,8 +11,6 @@ export interface ProjectNames {
   readonly plural: string;
 }
 
-const LABEL = /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/;
-const GROUP_PART = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 const MAX_CRD_NAME = 253;
 /** With `List` after it, a kind must fit in 63 characters. */
 const MAX_KIND = 59;
@@ -23,14 +22,14 @@ export function projectNames(folder: string, { group, kind, plural = pluralOf(ki
   const refuse = (flag: string, value: string, rule: string): never => {
     throw new UsageError(`--${flag} must be ${rule}, not ${JSON.stringify(value)}`);
   };
-  if (!group.includes('.') || !group.split('.').every((part) => GROUP_PART.test(part))) {
+  if (!group.includes('.') || !group.split('.').every(isDnsLabel)) {
     refuse('group', group, 'a lowercase domain name with a dot, such as example.com');
   }
   if (/(^|\.)(k8s|kubernetes)\.io$/.test(group)) refuse('group', group, 'a domain that Kubernetes does not reserve');
   if (!/^[A-Z][A-Za-z0-9]*$/.test(kind) || kind.length > MAX_KIND) {
     refuse('kind', kind, `up to ${MAX_KIND} ASCII letters and digits that start with a capital, such as App`);
   }
-  if (!LABEL.test(plural)) {
+  if (!isLetterLabel(plural)) {
     refuse('plural', plural, 'up to 63 lowercase letters, digits and "-" that start with a letter, such as apps');
   }
   if (`${plural}.${group}`.length > MAX_CRD_NAME) {
@@ -48,7 +47,7 @@ function pluralOf(kind: string): string {
 /** The folder's name if it can name a Service, give or take its case and separators. Otherwise one from the kind. */
 function projectName(folder: string, kind: string): string {
   const name = folder.toLowerCase().replace(/[\s_.]+/g, '-');
-  if (LABEL.test(name) && name.length <= MAX_PROJECT) return name;
+  if (isLetterLabel(name) && name.length <= MAX_PROJECT) return name;
   const suffix = '-operator';
   return kind.toLowerCase().slice(0, MAX_PROJECT - suffix.length) + suffix;
 }

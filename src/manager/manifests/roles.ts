@@ -1,7 +1,8 @@
 import { ClusterRole, ClusterRoleBinding, Role, RoleBinding, ServiceAccount } from '../../api/builtins.ts';
 import type { Need } from '../../controller/definition.ts';
+import { groupBy } from '../../core/group-by.ts';
 import { questionsFor } from '../preflight.ts';
-import { groupBy, RBAC, ruleOf, ruleSubject } from '../rbac-rules.ts';
+import { RBAC, ruleOf, ruleSubject } from '../rbac-rules.ts';
 import { manifest } from './manifest.ts';
 import type { Manifest, ManifestOptions } from './options.ts';
 
