@@ -23,7 +23,7 @@ export async function reconcile(
   const jobs = (): Job[] => ctx.owned(Job).sort((a, b) => timeOf(b) - timeOf(a));
   const active = (): Job[] => jobs().filter((job) => !hasEnded(job, 'Complete') && !hasEnded(job, 'Failed'));
   const lastRun = (): number => Math.max(Date.parse(status?.lastScheduleTime ?? '') || 0, ...jobs().map(timeOf));
-  const remove = (job: Job): Promise<void> => ctx.delete(Job, job, { propagationPolicy: 'Background' });
+  const remove = (job: Job): Promise<void> => ctx.delete(Job, job);
 
   // Of the runs that were missed, only the latest is made up for.
   const cron = parseSchedule(spec.schedule);

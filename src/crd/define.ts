@@ -118,7 +118,7 @@ function checkNames({ group, version, kind, plural, shortNames = [], categories 
     throw new UsageError(`${kind}'s group must be a domain in lower case, such as example.com, not "${group}"`);
   }
   for (const name of [version, plural, kind.toLowerCase(), shortNames, categories].flat()) {
-    if (typeof name !== 'string' || !isLetterLabel(name)) {
+    if (!isLetterLabel(name)) {
       throw new UsageError(
         `${kind} cannot use the name ${JSON.stringify(name)}; use up to 63 lower-case letters, digits and dashes, ` +
           'starting with a letter',

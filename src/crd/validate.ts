@@ -2,6 +2,7 @@ import type { Resource } from '../api/resource.ts';
 import { isDefined } from './define.ts';
 import { partSchema, STANDARD_STATUS } from './object-schema.ts';
 import { Findings, Place, stepTo } from './place.ts';
+import { omit } from './props.ts';
 import type { StandardSchema } from './standard-schema.ts';
 
 /** For each status schema, the standard fields that it does not declare itself. */
@@ -32,5 +33,5 @@ function ownStatus(schema: StandardSchema, status: object = {}): object {
     names = Object.keys(STANDARD_STATUS).filter((name) => !(name in properties));
     added.set(schema, names);
   }
-  return Object.fromEntries(Object.entries(status).filter(([name]) => !names.includes(name)));
+  return omit(status, names);
 }

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import type { Clock } from '../core/clock.ts';
-import { UsageError } from '../core/errors.ts';
 import { type Logger, silentLogger } from '../core/logger.ts';
+import { checkOneOf } from '../core/options.ts';
 import { unicodeEscape } from '../core/text.ts';
 
 const LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
@@ -10,9 +10,7 @@ const MAX_CAUSES = 5;
 /** What a manager logs to when its client has no logger. `KINFORM_LOG_LEVEL` sets the least level that it writes. */
 export function stderrLogger(clock: Clock): Logger {
   const least = process.env.KINFORM_LOG_LEVEL?.trim().toLowerCase() || 'info';
-  if (!LEVELS.includes(least)) {
-    throw new UsageError(`KINFORM_LOG_LEVEL is one of ${LEVELS.join(', ')}, not ${JSON.stringify(least)}`);
-  }
+  checkOneOf('KINFORM_LOG_LEVEL', least, LEVELS);
   const at = (level: keyof Logger): Logger['info'] =>
     LEVELS.indexOf(level) < LEVELS.indexOf(least)
       ? silentLogger[level]

@@ -41,11 +41,14 @@ function replaceNumbers(text: string, replace: (digits: string) => string): stri
   let [result, copied] = ['', 0];
   for (let match = token.exec(text); match; match = token.exec(text)) {
     const [found] = match;
-    if (found === '"') token.lastIndex = endOfString(text, token.lastIndex);
-    else if (replace(found) !== found) {
-      result += text.slice(copied, match.index) + replace(found);
-      copied = token.lastIndex;
+    if (found === '"') {
+      token.lastIndex = endOfString(text, token.lastIndex);
+      continue;
     }
+    const replacement = replace(found);
+    if (replacement === found) continue;
+    result += text.slice(copied, match.index) + replacement;
+    copied = token.lastIndex;
   }
   return result + text.slice(copied);
 }

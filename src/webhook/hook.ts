@@ -49,6 +49,8 @@ export const OPERATIONS: Readonly<Record<HookType, readonly Operation[]>> = {
   validate: ['CREATE', 'UPDATE', 'DELETE', 'CONNECT'],
 };
 
+/** The API server's default timeout for a webhook, and the longest that it allows. */
+export const TIMEOUT_SECONDS = { usual: 10, most: 30 };
 const CONNECTIONS = ['exec', 'attach', 'portforward', 'proxy'];
 
 export function hookOf(type: HookType, resource: Resource, run: unknown, options: AdmissionOptions): Hook {
@@ -59,7 +61,7 @@ export function hookOf(type: HookType, resource: Resource, run: unknown, options
     subresource,
     operations = connects ? ['CONNECT'] : OPERATIONS.mutate,
     matchConditions = [],
-    timeoutMs = 10_000,
+    timeoutMs = TIMEOUT_SECONDS.usual * 1000,
   } = options;
   if (!Array.isArray(operations) || operations.length === 0) throw new UsageError('operations must list at least one');
   // The server accepts the next two mistakes, and then never calls the webhook.
@@ -90,7 +92,7 @@ export function hookOf(type: HookType, resource: Resource, run: unknown, options
     objectSelector: labelSelectorOf(options.objectSelector),
     matchConditions,
     failurePolicy: checkOneOf('failurePolicy', options.failurePolicy ?? 'Fail', ['Fail', 'Ignore']),
-    timeoutSeconds: Math.ceil(checkDuration('timeoutMs', timeoutMs, 1000, 30_000) / 1000),
+    timeoutSeconds: Math.ceil(checkDuration('timeoutMs', timeoutMs, 1000, TIMEOUT_SECONDS.most * 1000) / 1000),
     reinvocationPolicy: checkOneOf('reinvocationPolicy', options.reinvocationPolicy ?? 'Never', ['Never', 'IfNeeded']),
   };
 }

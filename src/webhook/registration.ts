@@ -11,7 +11,7 @@ import { UsageError } from '../core/errors.ts';
 import { fnv1a } from '../core/hash.ts';
 import { until } from '../core/until.ts';
 import type { Labels } from '../labels/index.ts';
-import { type BundleHolder, clientConfigsIn, isForeign } from './certificates/bundles.ts';
+import { type BundleHolder, clientConfigsIn, isForeign, withBundle } from './certificates/bundles.ts';
 import { type Address, type Configuration, conversionOf, PROBE_NAME, webhookOf } from './configurations.ts';
 import { AdmissionDenied } from './errors.ts';
 import { type Hook, hookOf } from './hook.ts';
@@ -78,15 +78,12 @@ export async function registerAdmission(
   const version = String(fnv1a(JSON.stringify(webhooks.map((webhook) => ({ ...webhook, clientConfig: {} })))));
   const labels = { [PROBE_LABEL]: version };
   const probe = webhookOf({ ...PROBE, objectSelector: { matchLabels: labels } }, address);
-  const trusting = (webhook: MutatingWebhook): MutatingWebhook => ({
-    ...webhook,
-    clientConfig: { ...webhook.clientConfig, caBundle },
-  });
+  const trusting = [...webhooks, probe].map((webhook) => withBundle(webhook, caBundle));
   await retryOnConflict(
     async () => {
       const stored = await kube.apply(resource, { metadata: { name: address.name } }, { signal });
       const metadata = checkTakeover(resource, stored, setup);
-      await kube.patch(resource, stored, { metadata, webhooks: [...webhooks, probe].map(trusting) }, { signal });
+      await kube.patch(resource, stored, { metadata, webhooks: trusting }, { signal });
     },
     { signal },
   );

@@ -10,6 +10,7 @@ import type { CertificateSource } from '../server/certificates.ts';
 import { HttpError } from '../server/http-error.ts';
 import { HttpServer, type ServerSetup } from '../server/http-server.ts';
 import type { ListenOptions, SecureListenOptions } from '../server/options.ts';
+import { TIMEOUT_SECONDS } from './hook.ts';
 
 /** Answers the reviews that are posted to one path. */
 export interface ReviewRoute {
@@ -32,8 +33,6 @@ export interface ReviewServerSetup extends ServerSetup {
   readonly observe: ReviewObserver;
 }
 
-/** The API server's default timeout for a webhook, and the longest that it allows. */
-export const TIMEOUT_SECONDS = { usual: 10, most: 30 };
 /** We answer within this share of the caller's timeout, so that the caller gets our reason and does not time out. */
 const DEADLINE_SHARE = 0.8;
 

@@ -1,3 +1,4 @@
+// The running webhooks of a manager: their routes, their server and its certificate.
 import { X509Certificate } from 'node:crypto';
 import { qualifiedName } from '../api/resource.ts';
 import { type ReadCheck, withReadCheck } from '../cache/read-check.ts';

@@ -11,3 +11,8 @@ export function manifest<T extends KubeObject>({ apiVersion, kind }: Resource<T>
 export function labelsOf(name: string): Record<string, string> {
   return { 'app.kubernetes.io/name': name };
 }
+
+/** The name of the user's cert-manager Certificate, and of the Secret that it fills. */
+export function certificateNameOf(webhooksName: string): string {
+  return `${webhooksName}-webhook-tls`;
+}

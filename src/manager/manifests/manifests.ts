@@ -14,7 +14,7 @@ import { type ServerSettings, serverSettings } from '../../webhook/settings.ts';
 import type { Declarations } from '../declarations.ts';
 import type { ManagerOptions } from '../options.ts';
 import { checkConvertible } from './crds.ts';
-import { labelsOf, manifest } from './manifest.ts';
+import { certificateNameOf, labelsOf, manifest } from './manifest.ts';
 import type { Manifest, ManifestOptions } from './options.ts';
 import { roleManifests } from './roles.ts';
 import { workloadManifests } from './workload.ts';
@@ -147,5 +147,5 @@ function webhookManifests(
 
 /** Where the certificate comes from files, cert-manager keeps the `caBundle`, from the Certificate that this names. */
 function injection({ files, name, namespace }: ServerSettings): Record<string, string> | undefined {
-  return files && { 'cert-manager.io/inject-ca-from': `${namespace}/${name}-webhook-tls` };
+  return files && { 'cert-manager.io/inject-ca-from': `${namespace}/${certificateNameOf(name)}` };
 }

@@ -5,7 +5,7 @@ import { UsageError } from '../../core/errors.ts';
 import { DEFAULT_PORT, type ServerSettings } from '../../webhook/settings.ts';
 import type { ManagerOptions } from '../options.ts';
 import { PROBES_PORT_VARIABLE, SHUTDOWN_TIMEOUT_MS } from '../settings.ts';
-import { labelsOf, manifest } from './manifest.ts';
+import { certificateNameOf, labelsOf, manifest } from './manifest.ts';
 import type { Manifest, ManifestOptions } from './options.ts';
 
 export interface Workload extends ManifestOptions {
@@ -60,7 +60,7 @@ function podOf(workload: Workload): PodSpec {
     ],
     containers: [containerOf(workload)],
     ...(webhooks?.files && {
-      volumes: [{ name: 'certificate', secret: { secretName: `${webhooks.name}-webhook-tls` } }],
+      volumes: [{ name: 'certificate', secret: { secretName: certificateNameOf(webhooks.name) } }],
     }),
   };
 }

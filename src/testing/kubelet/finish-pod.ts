@@ -1,5 +1,6 @@
 import { Node, Pod } from '../../api/builtins.ts';
 import { keyOf, type ObjectRef } from '../../api/key.ts';
+import { timestamp } from '../../api/time.ts';
 import type { Kube } from '../../client/client.ts';
 import { retryOnConflict } from '../../client/retry-on-conflict.ts';
 import { UsageError } from '../../core/errors.ts';
@@ -8,7 +9,7 @@ import { checkKnown } from '../../core/options.ts';
 import { until } from '../../core/until.ts';
 import type { Abortable } from '../options.ts';
 import { fits, hasEnded, KUBELET_KEY, nextStep } from './decisions.ts';
-import { type Exit, exitedStatus, timestamp } from './pod-status.ts';
+import { type Exit, exitedStatus } from './pod-status.ts';
 
 export interface FinishPodOptions extends Exit, Abortable {}
 
@@ -32,7 +33,7 @@ export async function finishPod(
     if (hasEnded(pod))
       throw new UsageError(`cannot finish pod ${keyOf(pod)}: its phase is already ${pod.status?.phase}`);
     const { resourceVersion } = pod.metadata;
-    const status = exitedStatus(pod, options, timestamp());
+    const status = exitedStatus(pod, options, timestamp(Date.now()));
     return admin.patch(Pod, pod, { metadata: { resourceVersion }, status }, { subresource: 'status', signal });
   };
   return retryOnConflict(write, { signal });

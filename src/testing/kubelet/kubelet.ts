@@ -1,4 +1,5 @@
 import { Node, Pod } from '../../api/builtins.ts';
+import { timestamp } from '../../api/time.ts';
 import type { Kube } from '../../client/client.ts';
 import { sleep } from '../../core/abort.ts';
 import { backoffMs } from '../../core/backoff.ts';
@@ -6,13 +7,13 @@ import { systemClock } from '../../core/clock.ts';
 import type { KubeletOptions } from '../options.ts';
 import { EXIT_CODE_KEY, fits, isAwaitedByJob, nextStep, nodeDraft, requestedExitCode, type Step } from './decisions.ts';
 import { mirror, RETRY_MS } from './mirror.ts';
-import { exitedStatus, runningStatus, timestamp } from './pod-status.ts';
+import { exitedStatus, runningStatus } from './pod-status.ts';
 
 /** The exit code of a process that SIGTERM ended. */
 const TERMINATED = 143;
 
 export async function registerNodes(kube: Kube, { nodes = 3 }: KubeletOptions, signal: AbortSignal): Promise<void> {
-  const drafts = Array.from({ length: nodes }, (_, index) => nodeDraft(`node-${index + 1}`, timestamp()));
+  const drafts = Array.from({ length: nodes }, (_, index) => nodeDraft(`node-${index + 1}`, timestamp(Date.now())));
   await Promise.all(drafts.map((draft) => kube.create(Node, draft, { signal })));
 }
 
@@ -78,13 +79,15 @@ export class Kubelet {
       return this.#kube.patch(Pod, pod, patch, { subresource: 'status', signal });
     };
     if (step === 'delete') {
-      if (isAwaitedByJob(pod)) await report(exitedStatus(pod, { exitCode: TERMINATED }, timestamp()));
+      if (isAwaitedByJob(pod)) await report(exitedStatus(pod, { exitCode: TERMINATED }, timestamp(Date.now())));
       await this.#kube.delete(Pod, pod, { gracePeriodSeconds: 0, preconditions: { uid }, signal });
     } else if (step === 'start') {
-      await report(runningStatus(pod, ++this.#started, timestamp()));
+      await report(runningStatus(pod, ++this.#started, timestamp(Date.now())));
     } else if (step === 'exit') {
       // The same write removes the annotation, so that a pod that restarts does not exit again.
-      await report(exitedStatus(pod, { exitCode: requestedExitCode(pod) }, timestamp()), { [EXIT_CODE_KEY]: null });
+      await report(exitedStatus(pod, { exitCode: requestedExitCode(pod) }, timestamp(Date.now())), {
+        [EXIT_CODE_KEY]: null,
+      });
     } else {
       const nodes = [...this.#nodes.values()].filter((node) => fits(pod, node));
       const node = nodes[this.#bound++ % nodes.length];

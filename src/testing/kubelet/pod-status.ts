@@ -15,10 +15,6 @@ export interface Exit {
   readonly message?: string | undefined;
 }
 
-export function timestamp(): string {
-  return new Date().toISOString().replace(/\.\d+Z$/, 'Z');
-}
-
 /** The status of a pod whose containers all run and are ready. `serial` picks its address. */
 export function runningStatus(pod: Pod, serial: number, now: string): PodStatus {
   const podIP = `10.${128 + ((serial >> 16) & 127)}.${(serial >> 8) & 255}.${serial & 255}`;

@@ -1,6 +1,6 @@
 // Finds and replaces the `caBundle`s in a webhook configuration or a CRD.
 import type { CustomResourceDefinition, MutatingWebhookConfiguration } from '../../api/builtins.ts';
-import type { WebhookClientConfig } from '../../api/generated/admissionregistration.ts';
+import type { MutatingWebhook, WebhookClientConfig } from '../../api/generated/admissionregistration.ts';
 import { type Address, PROBE_NAME } from '../configurations.ts';
 
 export type BundleHolder = MutatingWebhookConfiguration | CustomResourceDefinition;
@@ -31,11 +31,13 @@ export function bundlePatch(holder: BundleHolder, address: Address, bundle: stri
   const caBundle = btoa(bundle);
   if ('spec' in holder) return { metadata, spec: { conversion: { webhook: { clientConfig: { caBundle } } } } };
   const webhooks = holder.webhooks?.map((webhook) =>
-    leadsTo(address, webhook.clientConfig)
-      ? { ...webhook, clientConfig: { ...webhook.clientConfig, caBundle } }
-      : webhook,
+    leadsTo(address, webhook.clientConfig) ? withBundle(webhook, caBundle) : webhook,
   );
   return { metadata, webhooks };
+}
+
+export function withBundle(webhook: MutatingWebhook, caBundle: string | undefined): MutatingWebhook {
+  return { ...webhook, clientConfig: { ...webhook.clientConfig, caBundle } };
 }
 
 /** Any URL counts, since the port may differ from one run to the next. */
