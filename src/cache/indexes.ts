@@ -1,9 +1,8 @@
-import { setImmediate } from 'node:timers/promises';
 import { keyOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import { KinformError, toError, UsageError } from '../core/errors.ts';
 import { LabelIndex, type Selector } from '../labels/index.ts';
-import { runSlice } from './slices.ts';
+import { SlicedQueue } from './slices.ts';
 import type { Indexer, InformerEvent } from './types.ts';
 
 class ValueIndex<T> {
@@ -52,7 +51,7 @@ export class Indexes<T extends KubeObject> {
   readonly #report: (error: Error) => void;
   /** Built at the first query by selector. */
   #labels: LabelIndex<T> | undefined;
-  #pending: Iterator<StoreEvent<T>>[] = [];
+  readonly #pending = new SlicedQueue<StoreEvent<T>>((event) => this.#apply(event));
 
   constructor(all: () => T[], report: (error: Error) => void) {
     this.#all = all;
@@ -63,7 +62,7 @@ export class Indexes<T extends KubeObject> {
     if (typeof indexer !== 'function') throw new UsageError(`the index ${JSON.stringify(name)} needs a function`);
     if (this.#byName.get(name)?.indexer === indexer) return;
     if (this.#byName.has(name)) throw new UsageError(`there is already an index called ${JSON.stringify(name)}`);
-    this.#finish();
+    this.#pending.finish();
     const index = new ValueIndex(indexer);
     this.#byName.set(name, index);
     for (const object of this.#all()) this.#insert(name, index, object);
@@ -75,12 +74,21 @@ export class Indexes<T extends KubeObject> {
       const known = [...this.#byName.keys()].map((other) => JSON.stringify(other)).join(', ') || 'none';
       throw new UsageError(`there is no index called ${JSON.stringify(name)}; the known ones are: ${known}`);
     }
-    this.#finish();
+    this.#pending.finish();
     return index.get(value);
   }
 
+  /** The values that an index gives to any state of an object. An indexer's failure is reported when it indexes. */
+  valuesOf(name: string, object: T): readonly string[] {
+    try {
+      return [this.#byName.get(name)?.indexer(object) ?? []].flat();
+    } catch {
+      return [];
+    }
+  }
+
   select(namespace: string | undefined, selector: Selector): T[] {
-    this.#finish();
+    this.#pending.finish();
     if (!this.#labels) {
       this.#labels = new LabelIndex();
       for (const object of this.#all()) this.#label(object);
@@ -89,27 +97,15 @@ export class Indexes<T extends KubeObject> {
   }
 
   enqueue(events: readonly StoreEvent<T>[]): void {
-    if (this.#labels || this.#byName.size > 0) this.#pending.push(events.values());
+    if (this.#labels || this.#byName.size > 0) this.#pending.enqueue(events);
   }
 
   /** Returns a promise if more than one slice is needed. */
   flush(): Promise<void> | undefined {
-    if (this.#pending.length === 0 || runSlice(() => this.#step())) return undefined;
-    return setImmediate().then(() => this.flush());
+    return this.#pending.flush();
   }
 
-  #finish(): void {
-    while (this.#step());
-  }
-
-  #step(): boolean {
-    const next = this.#pending[0]?.next();
-    if (!next) return false;
-    if (next.done) {
-      this.#pending.shift();
-      return true;
-    }
-    const { type, object, before = object } = next.value;
+  #apply({ type, object, before = object }: StoreEvent<T>): void {
     if (type !== 'ADDED') {
       this.#labels?.delete(before);
       for (const index of this.#byName.values()) index.delete(before);
@@ -118,7 +114,6 @@ export class Indexes<T extends KubeObject> {
       this.#label(object);
       for (const [name, index] of this.#byName) this.#insert(name, index, object);
     }
-    return true;
   }
 
   #label(object: T): void {

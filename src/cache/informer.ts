@@ -12,8 +12,9 @@ import { eventIterator } from './event-iterator.ts';
 import { excludedBy } from './exclusion.ts';
 import { Indexes, type StoreEvent } from './indexes.ts';
 import { MergedView } from './merged-view.ts';
-import { currentReadCheck, type Unconfirmed } from './read-check.ts';
+import { currentReadCheck, type Read, type Unconfirmed } from './read-check.ts';
 import type { Settings } from './settings.ts';
+import type { SlicedQueue } from './slices.ts';
 import type { Query, Source, SourceGroup } from './sources.ts';
 import { flushAll } from './store.ts';
 import { type Deliver, deliverTo, Subscription } from './subscription.ts';
@@ -35,7 +36,10 @@ export class SharedInformer implements Informer<KubeObject, string> {
   readonly group: SourceGroup;
   readonly #settings: Settings;
   readonly #view: MergedView;
-  readonly #indexes: Indexes<KubeObject>;
+  /** Reads that go straight to them are not checked. */
+  readonly indexes: Indexes<KubeObject>;
+  /** Each hears how the answers to reads change, which a pending write does before any subscriber hears of it. */
+  readonly readObservers = new Set<SlicedQueue<StoreEvent<KubeObject>>>();
   readonly #waiters: Waiters;
   readonly #listeners: Listeners<Freshness>;
   readonly #subscriptions = new Set<Subscription<KubeObject>>();
@@ -57,10 +61,10 @@ export class SharedInformer implements Informer<KubeObject, string> {
     this.#announced = { state: 'syncing', since: new Date(kube.clock.now()), encoding: group.reader.encoding };
     this.#listeners = new Listeners((error) => report(toError(error)));
     this.#waiters = new Waiters(kube.clock, this.#lifetime.signal);
-    this.#indexes = new Indexes(() => this.#view.list(), report);
+    this.indexes = new Indexes(() => this.#view.list(), report);
     const observer = { enqueue: this.#enqueue.bind(this), flush: this.#flush.bind(this), report };
     this.#view = new MergedView(group, observer, () => this.#announce());
-    for (const [name, indexer] of Object.entries(settings.indexes)) this.#indexes.add(name, indexer);
+    for (const [name, indexer] of Object.entries(settings.indexes)) this.indexes.add(name, indexer);
     this.rescope(settings.namespaces);
   }
 
@@ -75,7 +79,7 @@ export class SharedInformer implements Informer<KubeObject, string> {
   }
 
   get size(): number {
-    this.#checkRead();
+    this.#checkRead({ type: 'list' });
     return this.#view.size;
   }
 
@@ -102,7 +106,7 @@ export class SharedInformer implements Informer<KubeObject, string> {
   get(ref: ObjectRef): KubeObject | undefined {
     const named = nameOf(ref);
     if (named.name && !named.namespace) this.#checkKey(named);
-    this.#checkRead(named.namespace, named.name);
+    this.#checkRead({ type: 'get', namespace: named.namespace, name: named.name });
     return this.#view.get(named);
   }
 
@@ -113,8 +117,8 @@ export class SharedInformer implements Informer<KubeObject, string> {
       throw new UsageError("a selector needs the labels: add 'metadata.labels' to `select`");
     }
     const within = this.resource.namespaced ? namespace : undefined;
-    this.#checkRead(within);
-    return selector ? this.#indexes.select(within, selector) : this.#view.list(within);
+    this.#checkRead({ type: 'list', namespace: within, selector });
+    return selector ? this.indexes.select(within, selector) : this.#view.list(within);
   }
 
   byIndex(index: string, value: string): KubeObject[] {
@@ -123,8 +127,8 @@ export class SharedInformer implements Informer<KubeObject, string> {
 
   /** `byIndex`, in one namespace or in all. */
   byIndexIn(namespace: string | undefined, index: string, value: string): KubeObject[] {
-    this.#checkRead(namespace);
-    const objects = this.#indexes.get(index, value);
+    this.#checkRead({ type: 'index', namespace, index, value });
+    const objects = this.indexes.get(index, value);
     return namespace ? objects.filter(({ metadata }) => metadata.namespace === namespace) : objects;
   }
 
@@ -139,7 +143,7 @@ export class SharedInformer implements Informer<KubeObject, string> {
   }
 
   addIndex(name: string, indexer: Indexer<KubeObject>): this {
-    this.#indexes.add(name, indexer);
+    this.indexes.add(name, indexer);
     return this;
   }
 
@@ -264,12 +268,13 @@ export class SharedInformer implements Informer<KubeObject, string> {
     };
   }
 
-  #checkRead(namespace?: string, name?: string): void {
-    currentReadCheck()?.(this.unconfirmed(namespace, name), this);
+  #checkRead(read: Read): void {
+    currentReadCheck()?.(this.unconfirmed(read.namespace, read.type === 'get' ? read.name : undefined), this, read);
   }
 
   #enqueue(events: readonly StoreEvent<KubeObject>[], visible: readonly StoreEvent<KubeObject>[]): void {
-    this.#indexes.enqueue(visible);
+    this.indexes.enqueue(visible);
+    for (const observer of this.readObservers) observer.enqueue(visible);
     for (const subscription of this.#subscriptions) subscription.enqueue(events);
     const [first] = visible;
     if (first && this.#waiters.size > 0)
@@ -277,7 +282,8 @@ export class SharedInformer implements Informer<KubeObject, string> {
   }
 
   #flush(): Promise<unknown> | undefined {
-    const indexing = this.#indexes.flush();
+    const indexing =
+      this.readObservers.size > 0 ? flushAll([this.indexes, ...this.readObservers]) : this.indexes.flush();
     const delivering = flushAll(this.#subscriptions);
     const touched = this.#touched;
     this.#touched = undefined;

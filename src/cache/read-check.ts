@@ -2,6 +2,7 @@
 
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { KubeObject } from '../api/object.ts';
+import type { Selector } from '../labels/index.ts';
 import type { Informer } from './types.ts';
 
 /** A part of a cache that may lack a change, until a consistent read confirms it. */
@@ -18,8 +19,15 @@ export interface Unconfirmed {
   describe(): string;
 }
 
-/** Hears the unconfirmed parts that a read touches, and the informer that is read. A throw fails the read. */
-export type ReadCheck = (touched: readonly Unconfirmed[], informer: Informer<KubeObject, string>) => void;
+/** One question put to a cache. Without a namespace, it is about every namespace, or about a cluster-scoped object. */
+export type Read = { readonly namespace?: string | undefined } & (
+  | { readonly type: 'get'; readonly name: string }
+  | { readonly type: 'list'; readonly selector?: Selector | undefined }
+  | { readonly type: 'index'; readonly index: string; readonly value: string }
+);
+
+/** Hears each read before it is made, with the unconfirmed parts that it touches. A throw fails the read. */
+export type ReadCheck = (touched: readonly Unconfirmed[], informer: Informer<KubeObject, string>, read: Read) => void;
 
 const storage = new AsyncLocalStorage<ReadCheck>();
 let active = 0;
