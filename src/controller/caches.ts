@@ -1,4 +1,7 @@
+import type { ObjectMeta } from '../api/generated/meta.ts';
 import type { SharedInformer } from '../cache/informer.ts';
+import { matchesFields } from '../client/field-selector.ts';
+import { matchesSelector } from '../labels/index.ts';
 
 export type Cache = SharedInformer;
 
@@ -9,4 +12,12 @@ export function covers({ namespaces }: Cache, namespace: string | undefined): bo
 /** Whether the cache holds objects as the server has them. */
 export function isWhole({ query: { shape, transform } }: Cache): boolean {
   return !(shape.select || shape.metadataOnly || transform);
+}
+
+/** Whether the cache's namespaces and selectors take in this state of an object. Undefined if only the server can say. */
+export function selects(cache: Cache, object: { readonly metadata: ObjectMeta }): boolean | undefined {
+  const { labelSelector, fieldSelector } = cache.query;
+  const { namespace, labels } = object.metadata;
+  const labelled = !labelSelector || matchesSelector(labelSelector, labels);
+  return covers(cache, namespace) && labelled && matchesFields(fieldSelector, object);
 }

@@ -77,6 +77,8 @@ export class Controller<T extends KubeObject = KubeObject> {
       pacing,
       caches: new Set([primary]),
       children: new Set(),
+      tracked: new Map(),
+      tracksInformer: false,
       sources: [informerSource({ cache: primary, isPrimary: true, when, filter, keysOf: (object) => [keyOf(object)] })],
       watched: new Set([primary]),
       unfiltered: new Set(when ? [] : [primary]),
@@ -148,6 +150,22 @@ export class Controller<T extends KubeObject = KubeObject> {
       return [refs].flat().map((ref) => this.#keyOf(ref, object.metadata.namespace));
     };
     this.#watch(this.#declare(source, options), options.when, keysOf);
+    return this;
+  }
+
+  /**
+   * Caches a resource, and makes what a run reads of it that key's triggers: an object by name, a list, or a lookup in
+   * an informer's index. The key runs again when the answer would differ.
+   */
+  tracks<R extends KubeObject>(source: Watchable<R>, options: TriggerOptions<R> = {}): this {
+    checkKnown('tracks', options, [...SCOPE, 'when']);
+    const { tracked } = this.definition;
+    const when = anyOf(options.when);
+    const cache = this.#declare(source, options);
+    if (tracked.has(cache))
+      throw new UsageError(`this informer of ${qualifiedName(cache.resource)} is already tracked`);
+    tracked.set(cache, when);
+    if (cache === (source as unknown)) this.definition.tracksInformer = true;
     return this;
   }
 

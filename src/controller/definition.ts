@@ -5,6 +5,7 @@ import { checkKnown } from '../core/options.ts';
 import type { PacingOptions } from '../queue/options.ts';
 import type { Cache } from './caches.ts';
 import type { FinalizerOptions, NeedsOptions } from './options.ts';
+import type { Predicate } from './predicates.ts';
 import type { TriggerSource } from './source.ts';
 import type { Gone, KeyContext, ReconcileContext, Reconciler } from './types.ts';
 
@@ -51,6 +52,10 @@ export interface Definition {
   readonly caches: Set<Cache>;
   /** The caches given to `owns`, which are indexed by their objects' controllers. */
   readonly children: Set<Cache>;
+  /** The caches given to `tracks`, each with its `when`. */
+  readonly tracked: Map<Cache, Predicate | undefined>;
+  /** Whether one of those is an informer of the user's, which a run may read without its context. */
+  tracksInformer: boolean;
   readonly sources: TriggerSource[];
   /** The caches whose events can run a key. */
   readonly watched: Set<Cache>;

@@ -56,7 +56,9 @@ export async function dispatch(run: Run, departures: Departures): Promise<Reconc
 
 function current(run: Run): KubeObject | undefined {
   run.guard();
-  return ifOurs(run, run.definition.primary.get(run.key));
+  const object = ifOurs(run, run.definition.primary.get(run.key));
+  run.hasObject = object !== undefined;
+  return object;
 }
 
 function ifOurs({ definition: { filter } }: Run, object: KubeObject | undefined): KubeObject | undefined {

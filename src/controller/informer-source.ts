@@ -5,6 +5,7 @@ import type { Handlers, Informer } from '../cache/types.ts';
 import { KinformError, toError } from '../core/errors.ts';
 import type { Predicate } from './predicates.ts';
 import type { TriggerSink, TriggerSource } from './source.ts';
+import type { Cause } from './transition.ts';
 import type { ReconcileReason } from './types.ts';
 
 export interface InformerTrigger {
@@ -21,35 +22,46 @@ export function informerSource(trigger: InformerTrigger): TriggerSource {
   return { start: (sink) => subscribe(trigger, sink) };
 }
 
+export function causeOf(type: ReconcileReason['type'], kind: string, object: KubeObject, before: KubeObject): Cause {
+  const specChanged = before.metadata.generation !== object.metadata.generation;
+  return { reason: { type, kind, key: keyOf(object) }, uid: object.metadata.uid, specChanged };
+}
+
+/** A user's function that throws on one state does not keep another from being heard. */
+export function safely<R>(
+  sink: Pick<TriggerSink, 'controller' | 'report'>,
+  what: string,
+  kind: string,
+  object: KubeObject,
+  fallback: R,
+  call: () => R,
+): R {
+  try {
+    return call();
+  } catch (cause) {
+    const message = `the ${what} of the controller "${sink.controller}" failed on ${kind} ${keyOf(object)}`;
+    sink.report(new KinformError(`${message}: ${toError(cause).message}`, { cause }));
+    return fallback;
+  }
+}
+
 function subscribe({ cache, keysOf, when, isPrimary = false, filter }: InformerTrigger, sink: TriggerSink): () => void {
   const { kind } = cache.resource;
-  /** A user's function that throws on one state does not keep another from being heard. */
-  const safely = <R>(what: string, object: KubeObject, fallback: R, call: () => R): R => {
-    try {
-      return call();
-    } catch (cause) {
-      const message = `the ${what} of the controller "${sink.controller}" failed on ${kind} ${keyOf(object)}`;
-      sink.report(new KinformError(`${message}: ${toError(cause).message}`, { cause }));
-      return fallback;
-    }
-  };
   const note = (type: ReconcileReason['type'], object: KubeObject, before = object): void => {
     const states = before === object ? [object] : [before, object];
-    const keys = states.flatMap((state) => safely('mapping function', state, [], () => keysOf(state)));
+    const keys = states.flatMap((state) => safely(sink, 'mapping function', kind, state, [], () => keysOf(state)));
     if (keys.length === 0) return;
-    const reason = { type, kind, key: keyOf(object) };
-    const specChanged = before.metadata.generation !== object.metadata.generation;
     const replay = type === 'initial' || type === 'resync';
-    const cause = replay
-      ? { reason, priority: 'low' as const }
-      : { reason, uid: object.metadata.uid, specChanged, isPrimary };
+    const seen = causeOf(type, kind, object, before);
+    const cause = replay ? { reason: seen.reason, priority: 'low' as const } : { ...seen, isPrimary };
     for (const key of new Set(keys)) sink.note(key, cause, replay ? undefined : object);
   };
   const handlers: Required<Handlers<KubeObject>> = {
     onAdd: (object, { initial }) => note(initial ? 'initial' : 'created', object),
     onUpdate: (before, after, { resync }) => {
       if (resync) note('resync', after);
-      else if (!when || safely('predicate', after, true, () => when(before, after))) note('updated', after, before);
+      else if (!when || safely(sink, 'predicate', kind, after, true, () => when(before, after)))
+        note('updated', after, before);
     },
     onDelete: (object) => {
       if (isPrimary) sink.departures.deleted(object);
@@ -63,7 +75,7 @@ function subscribe({ cache, keysOf, when, isPrimary = false, filter }: InformerT
   const change = (object: KubeObject, before: KubeObject | undefined, initial: boolean, resync: boolean): void => {
     const key = keyOf(object);
     const was = members.has(key);
-    const is = safely<boolean | undefined>('filter', object, undefined, () => filter(object));
+    const is = safely<boolean | undefined>(sink, 'filter', kind, object, undefined, () => filter(object));
     if (is ?? was) {
       members.add(key);
       if (was && before) handlers.onUpdate(before, object, { resync });

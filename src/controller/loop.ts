@@ -1,4 +1,4 @@
-import { nameOf } from '../api/key.ts';
+import { keyOf, nameOf } from '../api/key.ts';
 import type { Author, Blocker } from '../cache/author.ts';
 import { type ReadCheck, withReadCheck } from '../cache/read-check.ts';
 import type { WriteTracker } from '../cache/write-tracker.ts';
@@ -23,6 +23,7 @@ import { HeldKeys } from './held-keys.ts';
 import type { ErrorSource } from './options.ts';
 import { Scheduler } from './scheduler.ts';
 import type { TriggerSink } from './source.ts';
+import { TrackedReads } from './tracking/tracked-reads.ts';
 import { HOT_STREAK, type Outcome } from './transition.ts';
 
 /** The longest that a key is held for a run that has timed out and has not returned. */
@@ -52,6 +53,7 @@ export interface LoopSetup {
 /** One controller at work, for one term of leadership. */
 export class Loop {
   readonly queue: WorkQueue;
+  readonly tracked: TrackedReads;
   readonly #definition: Definition;
   readonly #setup: LoopSetup;
   readonly #scheduler: Scheduler;
@@ -74,6 +76,7 @@ export class Loop {
       guard: fence.guard,
       onError: (error) => report(error, { controller }),
     });
+    this.tracked = new TrackedReads(definition);
     this.#departures = new Departures(definition);
     this.#held = new HeldKeys({
       clock: kube.clock,
@@ -102,7 +105,7 @@ export class Loop {
       note: (key, cause, object) => this.#scheduler.note(key, cause, object),
       report: (error) => report(error, { controller }),
     };
-    const stops = sources.map((source) => source.start(sink));
+    const stops = [this.tracked, ...sources].map((source) => source.start(sink));
     await Promise.all(Array.from({ length: concurrency }, () => this.#worker(signal)));
     for (const stop of stops) stop();
     this.#held.clear();
@@ -140,7 +143,7 @@ export class Loop {
 
   async #work(key: string): Promise<void> {
     const { kube, fence, tracker, observer } = this.#setup;
-    const { timeoutMs } = this.#definition;
+    const { timeoutMs, primary, tracksInformer } = this.#definition;
     const startedAt = kube.clock.monotonic();
     const scope = new Scope(fence.signal);
     // This one aborts when the loop stops waiting for a run that ignores its own signal.
@@ -156,7 +159,10 @@ export class Loop {
     let lastEarlier = tracker.newestUnconfirmed;
     let blockers: readonly Blocker[] | undefined;
     // A read that may miss an earlier write ends the run, even if the reconciler catches the error.
-    const check: ReadCheck = (touched) => {
+    const check: ReadCheck = (touched, cache, read) => {
+      // The primary resource's own `when` says which changes to the reconciled object count.
+      const isSelf = cache === primary && read.type === 'get' && keyOf(read) === key;
+      if (!isSelf) run.reads.record(cache as Cache, read);
       const earlier = touched.filter(({ sequence }) => sequence <= (lastEarlier ?? 0));
       if (!earlier[0]) return;
       if (!scope.signal.aborted) blockers = earlier;
@@ -164,9 +170,10 @@ export class Loop {
       throw scope.signal.reason;
     };
     const start = (): ReturnType<typeof dispatch> => dispatch(run, this.#departures);
+    const checksReads = tracksInformer || lastEarlier !== undefined;
     let outcome: Outcome;
     try {
-      const result = await abortable(lastEarlier === undefined ? start() : withReadCheck(check, start), abandon.signal);
+      const result = await abortable(checksReads ? withReadCheck(check, start) : start(), abandon.signal);
       scope.signal.throwIfAborted();
       outcome = { type: 'success', ...result };
     } catch (thrown) {
@@ -182,10 +189,13 @@ export class Loop {
     this.#end(run, outcome, kube.clock.monotonic() - startedAt);
   }
 
-  #end({ key, reasons, writer, calls, fingerprints, logger }: Run, outcome: Outcome, durationMs: number): void {
+  #end(run: Run, outcome: Outcome, durationMs: number): void {
+    const { key, reasons, writer, calls, fingerprints, logger } = run;
     if (fingerprints.used.size > 0) this.#fingerprints.set(key, fingerprints.used);
     const name = nameOf(key);
-    if (!this.#definition.primary.sourceOf(name.namespace)?.store.get(name)) this.#fingerprints.delete(key);
+    const isCached = this.#definition.primary.sourceOf(name.namespace)?.store.get(name) !== undefined;
+    if (!isCached) this.#fingerprints.delete(key);
+    run.reads.end(isCached && run.hasObject ? (outcome.type === 'success' ? 'succeeded' : 'failed') : 'gone');
     calls.end();
     const requeueAfterMs = outcome.type === 'success' ? outcome.requeueAfterMs : undefined;
     logger.debug(
@@ -229,6 +239,8 @@ export class Loop {
       writer: new Writer({ tracker, signal, guard, author, fieldManager: definition.fieldManager }),
       // The signal's reason is reported once, as the run's own failure.
       calls: new Calls(signal, author, (error) => error === signal.reason || this.#failed({ logger, report }, error)),
+      reads: this.tracked.begin(key),
+      hasObject: true,
       fingerprints: { earlier: this.#fingerprints.get(key), used: new Set() },
       event: (event, reconciled) => {
         const { apiVersion, kind } = definition.primary.resource;

@@ -41,6 +41,17 @@ export interface ReconcileReason {
   readonly own?: boolean;
 }
 
+/** A read that runs a key again when its answer changes. Without a `namespace`, it is about all of them. */
+export interface TrackedRead {
+  readonly type: 'get' | 'list' | 'index' | 'served';
+  readonly kind: string;
+  readonly namespace?: string;
+  readonly name?: string;
+  readonly selector?: string;
+  readonly index?: string;
+  readonly value?: string;
+}
+
 export interface ConditionInput {
   readonly type: string;
   readonly status: boolean | 'True' | 'False' | 'Unknown';

@@ -18,6 +18,11 @@ export class Multimap<V> {
     else this.#entries.delete(key);
   }
 
+  has(key: string, value: V): boolean {
+    const held = this.#entries.get(key);
+    return held instanceof Several ? held.has(value) : held === value && this.#entries.has(key);
+  }
+
   count(key: string): number {
     const held = this.#entries.get(key);
     return held instanceof Several ? held.size : Number(this.#entries.has(key));

@@ -1,9 +1,10 @@
 import { keyOf, type ObjectRef } from '../../api/key.ts';
 import type { KubeObject } from '../../api/object.ts';
 import { qualifiedName, sameResource } from '../../api/resource.ts';
+import type { Read } from '../../cache/read-check.ts';
 import type { ListFilter } from '../../cache/types.ts';
 import { UsageError } from '../../core/errors.ts';
-import { type Cache, covers, isWhole } from '../caches.ts';
+import { type Cache, covers, isWhole, selects } from '../caches.ts';
 import type { Watchable } from '../types.ts';
 import { BY_CONTROLLER } from './ownership.ts';
 import { type Run, targetOf } from './run.ts';
@@ -20,20 +21,23 @@ export function get(run: Run, source: Source, ref: ObjectRef): KubeObject | unde
       `cannot get ${qualifiedName(resource)} ${JSON.stringify(keyOf(target))}: it names no watched namespace`,
     );
   }
-  return caches.map((cache) => cache.get(target)).find(Boolean);
+  return ask(run, caches, { type: 'get', ...target }, (cache) => [cache.get(target) ?? []].flat())[0];
 }
 
 export function list(run: Run, source: Source, filter?: ListFilter): KubeObject[] {
-  return union(cachesOf(run.definition.caches, source), (cache) => cache.list(filter));
+  const caches = cachesOf(run.definition.caches, source);
+  const namespace = caches[0]?.resource.namespaced ? filter?.namespace : undefined;
+  return ask(run, caches, { type: 'list', namespace, selector: filter?.selector }, (cache) => cache.list(filter));
 }
 
 /** The server accepts an owner reference from another namespace, as a copy of a child has, but it makes no child. */
 export function owned(run: Run, { metadata: { namespace, uid } }: KubeObject, source: Source): KubeObject[] {
   const caches = cachesOf(run.definition.children, source, 'owns');
-  return union(caches, (cache) => cache.byIndexIn(namespace, BY_CONTROLLER, uid));
+  const read = { type: 'index', namespace, index: BY_CONTROLLER, value: uid } as const;
+  return ask(run, caches, read, (cache) => cache.byIndexIn(namespace, BY_CONTROLLER, uid));
 }
 
-function cachesOf(declared: ReadonlySet<Cache>, source: Source, how = 'owns, watches or reads'): Cache[] {
+function cachesOf(declared: ReadonlySet<Cache>, source: Source, how = 'owns, watches, tracks or reads'): Cache[] {
   if ('subscribe' in source) {
     if (declared.has(source as Cache)) return [source as Cache];
     throw new UsageError(`this informer of ${qualifiedName(source.resource)} was not declared with ${how}`);
@@ -47,7 +51,19 @@ function cachesOf(declared: ReadonlySet<Cache>, source: Source, how = 'owns, wat
   throw new UsageError(`this controller's cache of ${qualifiedName(source)} ${remedy}`);
 }
 
-function union(caches: readonly Cache[], read: (cache: Cache) => KubeObject[]): KubeObject[] {
-  if (caches.length === 1) return read(caches[0] as Cache);
-  return [...new Map(caches.flatMap(read).map((object) => [keyOf(object), object])).values()];
+/**
+ * Puts one question to each of a resource's caches. A tracked cache has the last word on the objects that it selects:
+ * another one may lag behind it, and nothing would run the key again when that one catches up.
+ */
+function ask(run: Run, caches: readonly Cache[], read: Read, answer: (cache: Cache) => KubeObject[]): KubeObject[] {
+  const { tracked } = run.definition;
+  for (const cache of caches) run.reads.record(cache, read);
+  if (caches.length === 1) return answer(caches[0] as Cache);
+  const decisive = caches.filter((cache) => tracked.has(cache));
+  const isUndecided = (object: KubeObject): boolean =>
+    !decisive.some(
+      (cache) => selects(cache, object) || cache.sourceOf(object.metadata.namespace)?.store.get(object.metadata),
+    );
+  const answers = caches.flatMap((cache) => (tracked.has(cache) ? answer(cache) : answer(cache).filter(isUndecided)));
+  return read.type === 'get' ? answers : [...new Map(answers.map((object) => [keyOf(object), object])).values()];
 }

@@ -4,6 +4,7 @@ import type { KubeObject } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
 import type { Kube } from '../../client/client.ts';
 import type { Definition } from '../definition.ts';
+import type { ReadRecorder } from '../tracking/tracked-reads.ts';
 import type { EventInput, KeyContext } from '../types.ts';
 import type { Calls } from './calls.ts';
 import type { RestMapper } from './rest-mapper.ts';
@@ -16,6 +17,9 @@ export interface Run extends Pick<KeyContext, 'key' | 'reasons' | 'failures' | '
   readonly restMapper: RestMapper;
   readonly writer: Writer;
   readonly calls: Calls;
+  readonly reads: ReadRecorder;
+  /** Whether the key's object was the controller's when the run last looked. */
+  hasObject: boolean;
   /** The fingerprints of applies that are known to change nothing: those of the key's last run, and this run's. */
   readonly fingerprints: { readonly earlier: ReadonlySet<string> | undefined; readonly used: Set<string> };
   readonly event: (event: EventInput, reconciled?: KubeObject) => void;
