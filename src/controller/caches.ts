@@ -1,6 +1,7 @@
 import type { ObjectMeta } from '../api/generated/meta.ts';
 import type { SharedInformer } from '../cache/informer.ts';
 import { matchesFields } from '../client/field-selector.ts';
+import { UsageError } from '../core/errors.ts';
 import { matchesSelector } from '../labels/index.ts';
 
 export type Cache = SharedInformer;
@@ -20,4 +21,11 @@ export function selects(cache: Cache, object: { readonly metadata: ObjectMeta })
   const { namespace, labels } = object.metadata;
   const labelled = !labelSelector || matchesSelector(labelSelector, labels);
   return covers(cache, namespace) && labelled && matchesFields(fieldSelector, object);
+}
+
+/** `select` is known now, and is refused. What a transform will drop is not, so the cache puts these fields back. */
+export function requireMetadata(cache: Cache, user: string, fields: readonly string[]): void {
+  const lacking = fields.find((field) => !cache.keepsMetadata(field));
+  if (lacking) throw new UsageError(`${user} needs metadata.${lacking}; add it to the informer's select`);
+  for (const field of fields) cache.group.keptMetadata.add(field);
 }

@@ -1,4 +1,3 @@
-import { Event } from '../api/builtins.ts';
 import { keyOf, nameOf, type ObjectRef } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import { qualifiedName, type Resource } from '../api/resource.ts';
@@ -8,10 +7,11 @@ import { checkCount, checkDuration } from '../core/numbers.ts';
 import { checkFunction, checkKnown } from '../core/options.ts';
 import { type AddOptions, PACING_OPTIONS } from '../queue/options.ts';
 import { WorkQueue } from '../queue/work-queue.ts';
-import type { Cache } from './caches.ts';
-import { BY_CONTROLLER, controllerOf, ownerKeys } from './context/ownership.ts';
+import { type Cache, requireMetadata } from './caches.ts';
+import { watchChildren, watchLabelChildren } from './children.ts';
 import { type Definition, declaredNeed } from './definition.ts';
 import { informerSource } from './informer-source.ts';
+import { childNeeds, primaryNeeds } from './needs.ts';
 import type {
   ControllerOptions,
   FinalizerOptions,
@@ -35,8 +35,6 @@ export interface Host {
 
 const SCOPE = ['namespaces', 'labelSelector', 'fieldSelector', 'resyncMs'];
 const OWN = ['when', 'filter', 'name', 'concurrency', 'timeoutMs', 'catchUpTimeoutMs', 'fieldManager'];
-
-const indexed = new WeakSet<Cache>();
 
 /** Declares what triggers a reconcile and what it does; `manager.controller` makes one. The calls chain in any order. */
 export class Controller<T extends KubeObject = KubeObject> {
@@ -67,7 +65,6 @@ export class Controller<T extends KubeObject = KubeObject> {
     const primary = this.#cacheOf(source, options);
     primary.group.applied.managers.add(fieldManager);
     const { resource } = primary;
-    const usual = { namespaces: () => primary.namespaces, optional: true };
     this.definition = {
       ...limits,
       name: options.name ?? resource.kind.toLowerCase(),
@@ -77,6 +74,9 @@ export class Controller<T extends KubeObject = KubeObject> {
       pacing,
       caches: new Set([primary]),
       children: new Set(),
+      labelCaches: new Set(),
+      unfilteredByLabel: new Set(),
+      ownsByLabel: false,
       tracked: new Map(),
       tracksInformer: false,
       sources: [informerSource({ cache: primary, isPrimary: true, when, filter, keysOf: (object) => [keyOf(object)] })],
@@ -85,16 +85,7 @@ export class Controller<T extends KubeObject = KubeObject> {
       finalizers: new Map(),
       unwatchedKinds: new Set(),
       unreadableKinds: new Set(),
-      needs: [
-        { ...usual, resource, verbs: ['get'] },
-        { ...usual, resource, subresource: 'status', verbs: ['patch'] },
-        {
-          ...usual,
-          resource: Event,
-          verbs: ['create', 'patch'],
-          ...(!resource.namespaced && { namespaces: () => ['default'] }),
-        },
-      ],
+      needs: primaryNeeds(primary),
     };
   }
 
@@ -105,31 +96,10 @@ export class Controller<T extends KubeObject = KubeObject> {
   /** Reconciles an object when a child that it controls changes. */
   owns<C extends KubeObject>(source: Watchable<C>, options: OwnsOptions<C> = {}): this {
     checkKnown('owns', options, [...SCOPE, 'when', 'verbs']);
-    const { primary, children, needs, unfiltered } = this.definition;
+    const { primary, needs } = this.definition;
     const cache = this.#declare(source, options);
-    requireMetadata(cache, 'owns', ['ownerReferences']);
-    if (!indexed.has(cache)) indexed.add(cache.addIndex(BY_CONTROLLER, (child) => controllerOf(child)?.uid));
-    children.add(cache);
-    this.#watch(cache, options.when, (child) => ownerKeys(primary.resource, child));
-    if (options.when === undefined) unfiltered.add(cache);
-    needs.push(
-      { resource: cache.resource, verbs: options.verbs ?? ['create', 'patch'], namespaces: () => cache.namespaces },
-      // `ctx.delete` needs these, and so does an apply that meets an object which the cache lacks.
-      {
-        resource: cache.resource,
-        verbs: options.verbs ? [] : ['get', 'delete'],
-        namespaces: () => cache.namespaces,
-        unchecked: true,
-      },
-      // Where the OwnerReferencesPermissionEnforcement admission plugin runs, `blockOwnerDeletion` needs this.
-      {
-        resource: primary.resource,
-        subresource: 'finalizers',
-        verbs: ['update'],
-        namespaces: () => primary.namespaces,
-        optional: true,
-      },
-    );
+    watchChildren(this.definition, cache, anyOf(options.when));
+    needs.push(...childNeeds(primary, cache, options.verbs));
     return this;
   }
 
@@ -149,7 +119,9 @@ export class Controller<T extends KubeObject = KubeObject> {
       }
       return [refs].flat().map((ref) => this.#keyOf(ref, object.metadata.namespace));
     };
-    this.#watch(this.#declare(source, options), options.when, keysOf);
+    const cache = this.#declare(source, options);
+    this.definition.sources.push(informerSource({ cache, when: anyOf(options.when), keysOf }));
+    this.definition.watched.add(cache);
     return this;
   }
 
@@ -165,6 +137,7 @@ export class Controller<T extends KubeObject = KubeObject> {
     if (tracked.has(cache))
       throw new UsageError(`this informer of ${qualifiedName(cache.resource)} is already tracked`);
     tracked.set(cache, when);
+    watchLabelChildren(this.definition, cache, when);
     if (cache === (source as unknown)) this.definition.tracksInformer = true;
     return this;
   }
@@ -229,15 +202,6 @@ export class Controller<T extends KubeObject = KubeObject> {
     this.#host.trigger(this.definition, this.#keyOf(ref, undefined), options);
   }
 
-  #watch<W extends KubeObject>(
-    cache: Cache,
-    when: TriggerOptions<W>['when'],
-    keysOf: (object: KubeObject) => string[],
-  ): void {
-    this.definition.sources.push(informerSource({ cache, when: anyOf(when), keysOf }));
-    this.definition.watched.add(cache);
-  }
-
   #keyOf(ref: ObjectRef, fallback: string | undefined): string {
     const { resource } = this.definition.primary;
     const { name, namespace = fallback } = nameOf(ref);
@@ -290,11 +254,4 @@ function checkedFilter<T>(filter: (object: T) => unknown): (object: KubeObject) 
     verdict.catch(() => {});
     throw new UsageError('a filter must not be async');
   };
-}
-
-/** `select` is known now, and is refused. What a transform will drop is not, so the cache puts these fields back. */
-function requireMetadata(cache: Cache, user: string, fields: readonly string[]): void {
-  const lacking = fields.find((field) => !cache.keepsMetadata(field));
-  if (lacking) throw new UsageError(`${user} needs metadata.${lacking}; add it to the informer's select`);
-  for (const field of fields) cache.group.keptMetadata.add(field);
 }

@@ -52,6 +52,12 @@ export interface Definition {
   readonly caches: Set<Cache>;
   /** The caches given to `owns`, which are indexed by their objects' controllers. */
   readonly children: Set<Cache>;
+  /** The caches given to `owns` or `tracks` that show who owns an object by label, and are indexed by that. */
+  readonly labelCaches: Set<Cache>;
+  /** Those of them that have no `when`. */
+  readonly unfilteredByLabel: Set<Cache>;
+  /** Whether a child that is owned by label has been seen or written. */
+  ownsByLabel: boolean;
   /** The caches given to `tracks`, each with its `when`. */
   readonly tracked: Map<Cache, Predicate | undefined>;
   /** Whether one of those is an informer of the user's, which a run may read without its context. */

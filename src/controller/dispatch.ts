@@ -10,9 +10,20 @@ import { keyContext, reconcileContext } from './context/context.ts';
 import type { Run } from './context/run.ts';
 import type { Departures } from './departures.ts';
 import { TerminalError } from './errors.ts';
+import { collectOrphans } from './label-collector.ts';
 import type { ReconcileResult } from './types.ts';
 
 export async function dispatch(run: Run, departures: Departures): Promise<ReconcileResult> {
+  const collecting = collectOrphans(run);
+  if (!collecting) return callFunctions(run, departures);
+  // A predecessor's children go first, since the object may want their names. One that stays must not stop it.
+  await collecting.catch(() => {});
+  const result = await callFunctions(run, departures);
+  await collecting;
+  return result;
+}
+
+async function callFunctions(run: Run, departures: Departures): Promise<ReconcileResult> {
   const { definition, key } = run;
   let object = current(run);
   if (departures.stranded.delete(key) && !object) {

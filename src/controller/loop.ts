@@ -14,6 +14,7 @@ import type { Cache } from './caches.ts';
 import { Calls } from './context/calls.ts';
 import type { RestMapper } from './context/rest-mapper.ts';
 import type { Run } from './context/run.ts';
+import { WantedChildren } from './context/wanted-children.ts';
 import { Writer } from './context/writer.ts';
 import type { Definition } from './definition.ts';
 import { Departures } from './departures.ts';
@@ -240,6 +241,7 @@ export class Loop {
       // The signal's reason is reported once, as the run's own failure.
       calls: new Calls(signal, author, (error) => error === signal.reason || this.#failed({ logger, report }, error)),
       reads: this.tracked.begin(key),
+      wanted: new WantedChildren(),
       hasObject: true,
       fingerprints: { earlier: this.#fingerprints.get(key), used: new Set() },
       event: (event, reconciled) => {

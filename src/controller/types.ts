@@ -72,8 +72,11 @@ export interface StatusOptions {
 }
 
 export interface OwnerOptions {
-  /** `false` sets no owner reference. */
-  readonly owner?: boolean | undefined;
+  /**
+   * By default the reconciled object owns the child by reference. `'label'` is for a child in another namespace, or a
+   * cluster-scoped one. `false` sets no owner, and then nothing keeps an apply from overwriting another's object.
+   */
+  readonly owner?: boolean | 'label' | undefined;
 }
 
 export interface ContextApplyOptions extends ApplyOptions, OwnerOptions {
@@ -97,7 +100,7 @@ export interface KeyContext {
   readonly guard: () => void;
   /** Adds the controller's name and the key to each line. */
   readonly logger: Logger;
-  /** Reads from the cache of a resource that the controller declared. */
+  /** Reads from the cache of a resource that the controller declared. With `tracks`, the read becomes a trigger. */
   get<R extends KubeObject>(source: Watchable<R>, ref: ObjectRef): R | undefined;
   /** Lists from the cache, in every watched namespace unless `filter` names one. */
   list<R extends KubeObject>(source: Watchable<R>, filter?: ListFilter): R[];
@@ -139,8 +142,13 @@ export interface KeyContext {
 
 /** The context of a run whose object exists. */
 export interface ReconcileContext<T extends KubeObject = KubeObject> extends KeyContext {
-  /** The cached objects that the reconciled object controls, of a resource given to `owns`. */
+  /** The cached objects that the reconciled object controls, by reference or by label. It needs `owns` or `tracks`. */
   owned<R extends KubeObject>(source: Watchable<R>): R[];
+  /**
+   * Deletes the children of this kind that this run has not applied or created, so call it last. If an apply or a
+   * create of this run has failed, it deletes nothing and throws.
+   */
+  prune<R extends KubeObject>(source: Watchable<R>): Promise<void>;
   /** Merges `change` deeply into the status and sets `observedGeneration`. Nothing is sent if nothing would change. */
   setStatus(change: StatusChange<T>, options?: StatusOptions): Promise<void>;
   /** Sets one condition and leaves the rest of the status alone. Nothing is sent if nothing would change. */

@@ -14,7 +14,8 @@ import type { ContextApplyOptions } from '../types.ts';
 import { type Apply, changesNothing, droppedFields, fingerprint } from './apply-diff.ts';
 import { draftOf } from './draft.ts';
 import { type Existing, findCached, readExisting } from './existing.ts';
-import { controllerOf, type Owner } from './ownership.ts';
+import { labelOwnerOf, ownerUidOf } from './owner-label.ts';
+import { controllerOf, type Owner, ownerFor } from './ownership.ts';
 import { type Body, type Run, targetOf } from './run.ts';
 
 /**
@@ -23,8 +24,8 @@ import { type Body, type Run, targetOf } from './run.ts';
  */
 const CREATE_ONLY = '1';
 
-/** A child that others write all the time would never be applied, so after this many conflicts only its UID is named. */
-const VERSIONED_ATTEMPTS = 3;
+/** A child that others write all the time would never be written, so after this many conflicts only its UID is named. */
+export const VERSIONED_ATTEMPTS = 3;
 
 interface Request extends Apply {
   readonly target: ObjectName;
@@ -47,6 +48,7 @@ export async function apply(
   given: ContextApplyOptions = {},
 ): Promise<KubeObject> {
   const request = requestOf(run, reconciled, resource, object, given);
+  run.wanted.want(resource, request.target);
   run.guard();
   given.signal?.throwIfAborted();
   const { owner, skippable } = request;
@@ -58,6 +60,16 @@ export async function apply(
   const outcome = await retryOnConflict((attempt) => applyChild(run, request, owner, attempt), run);
   if (outcome instanceof ConflictError) throw outcome;
   return outcome;
+}
+
+/** `apply`, for an object that carries its `apiVersion` and `kind`. */
+export async function applyByKind(
+  run: Run,
+  reconciled: Owner | undefined,
+  object: Body,
+  options?: ContextApplyOptions,
+): Promise<KubeObject> {
+  return apply(run, reconciled, await run.restMapper.of((object ?? {}) as KubeObject, run.signal), object, options);
 }
 
 /**
@@ -95,13 +107,14 @@ function requestOf(
   reconciled: Owner | undefined,
   resource: Resource,
   object: Body,
-  { owner: owns = true, adopt = false, force = true, ...rest }: ContextApplyOptions,
+  { owner: owns, adopt = false, force = true, ...rest }: ContextApplyOptions,
 ): Request {
   checkOptions('apply', rest);
   const { subresource, dryRun, fieldManager = run.definition.fieldManager } = rest;
   const target = targetOf(run, resource, { name: '', ...object?.metadata });
   const isSelf = sameResource(resource, run.definition.primary.resource) && keyOf(target) === run.key;
-  const owner = owns && !isSelf && !subresource ? reconciled : undefined;
+  const wanted = ownerFor(reconciled, owns);
+  const owner = isSelf || subresource ? undefined : wanted;
   // A copy, since the caller may change its object while this waits.
   const draft = withoutStringData(resource, jsonValue(draftOf(run, owner, resource, object)) as Required<Body>);
   const preconditioned = Boolean(draft.metadata.uid || draft.metadata.resourceVersion);
@@ -129,10 +142,12 @@ async function existingFor(run: Run, request: Request): Promise<Existing> {
 
 /** Taking over someone's object would overwrite it, and have it deleted with the owner. */
 function checkOwned({ key }: Run, { resource, target, adopt }: Request, owner: Owner, existing: KubeObject): void {
+  const uid = ownerUidOf(resource, existing);
+  if (uid ? uid === owner.object.metadata.uid : adopt) return;
   const controller = controllerOf(existing);
-  if (controller ? controller.uid === owner.object.metadata.uid : adopt) return;
-  const why = controller
-    ? `${controller.kind} ${controller.name} (UID ${controller.uid}) controls it`
+  const other = controller ? `${controller.kind} ${controller.name}` : labelOwnerOf(resource, existing)?.identity;
+  const why = uid
+    ? `${other} (UID ${uid}) controls it`
     : 'it exists without a controller; pass { adopt: true } to take it over';
   throw new NotOwnedError(`cannot apply ${resource.kind} ${keyOf(target)} for ${owner.resource.kind} ${key}: ${why}`);
 }

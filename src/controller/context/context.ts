@@ -3,10 +3,12 @@ import type { ObjectRef } from '../../api/key.ts';
 import type { KubeObject } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
 import type { ListFilter } from '../../cache/types.ts';
+import { AlreadyExistsError } from '../../client/errors.ts';
 import type { DeleteOptions, PatchOptions, WriteOptions } from '../../client/options.ts';
 import type * as T from '../types.ts';
-import { apply } from './apply.ts';
+import { apply, applyByKind } from './apply.ts';
 import type { Owner } from './ownership.ts';
+import { prune } from './prune.ts';
 import { get, list, owned } from './reads.ts';
 import type { Body, Run } from './run.ts';
 import { conditionChange, conditionRemoval, statusChange } from './status-change.ts';
@@ -16,7 +18,7 @@ import { create, patch, remove, update } from './writes.ts';
 type Source = T.Watchable<KubeObject>;
 
 export function keyContext(run: Run, owner?: Owner): T.KeyContext {
-  const { key, reasons, failures, signal, guard, logger, calls } = run;
+  const { key, reasons, failures, signal, guard, logger, calls, wanted } = run;
   const context = {
     key,
     reasons,
@@ -27,13 +29,15 @@ export function keyContext(run: Run, owner?: Owner): T.KeyContext {
     get: (source: Source, ref: ObjectRef) => get(run, source, ref),
     event: (event: T.EventInput) => run.event(event, owner?.object),
     list: (source: Source, filter?: ListFilter) => list(run, source, filter),
-    apply: calls.wrap(async (first: Resource | Body, second?: object, third?: T.ContextApplyOptions) =>
-      first instanceof Object && 'plural' in first
-        ? apply(run, owner, first, second as Body, third)
-        : apply(run, owner, await run.restMapper.of((first ?? {}) as KubeObject, signal), first, second),
+    apply: calls.wrap((first: Resource | Body, second?: object, third?: T.ContextApplyOptions) =>
+      wanted.follow(
+        first instanceof Object && 'plural' in first
+          ? apply(run, owner, first, second as Body, third)
+          : applyByKind(run, owner, first, second),
+      ),
     ),
     create: calls.wrap((resource: Resource, object: Body, options?: WriteOptions & T.OwnerOptions) =>
-      create(run, owner, resource, object, options),
+      wanted.follow(create(run, owner, resource, object, options), (error) => error instanceof AlreadyExistsError),
     ),
     update: calls.wrap((resource: Resource, object: KubeObject, options?: WriteOptions) =>
       update(run, resource, object, options),
@@ -53,6 +57,7 @@ export function reconcileContext(run: Run, object: KubeObject): T.ReconcileConte
   const writer = new StatusWriter(run, object);
   return Object.assign(keyContext(run, { resource: definition.primary.resource, object }), {
     owned: <R extends KubeObject>(source: T.Watchable<R>) => owned(run, object, source as Source) as R[],
+    prune: calls.wrap(<R extends KubeObject>(source: T.Watchable<R>) => prune(run, object, source as Source)),
     setStatus: calls.wrap((change: object, options?: T.StatusOptions) =>
       writer.setStatus(statusChange(change, options)),
     ),

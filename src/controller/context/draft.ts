@@ -1,6 +1,9 @@
+import { keyOf } from '../../api/key.ts';
 import { qualifiedName, type Resource, sameResource } from '../../api/resource.ts';
 import { UsageError } from '../../core/errors.ts';
+import { selects } from '../caches.ts';
 import { ObsoleteError } from '../errors.ts';
+import { LABEL_FIELDS, labelledFor } from './owner-label.ts';
 import { isShedding, type Owner, ownedBy } from './ownership.ts';
 import { type Body, type Run, targetOf } from './run.ts';
 
@@ -14,9 +17,27 @@ export function draftOf(run: Run, owner: Owner | undefined, resource: Resource, 
   if (isShedding(owner.object) && run.definition.finalizers.size === 0) {
     throw new ObsoleteError(`${owner.resource.kind} ${run.key} is being deleted`);
   }
+  if (owner.byLabel)
+    return watchedByLabel(run, resource, { ...object, metadata: labelledFor(owner, resource, metadata) });
   const draft = { ...object, metadata: ownedBy(owner, metadata) };
   warnIfUnwatched(run, resource);
   return draft;
+}
+
+/** The garbage collector knows nothing of such a child, so one that the controller cannot see would never be removed. */
+function watchedByLabel({ definition }: Run, resource: Resource, child: Required<Body>): Required<Body> {
+  const caches = [...definition.labelCaches].filter((cache) => sameResource(cache.resource, resource));
+  if (caches.some((cache) => selects(cache, child) !== false)) {
+    definition.ownsByLabel = true;
+    return child;
+  }
+  const { kind } = resource;
+  const remedy =
+    caches.length > 0
+      ? `the namespaces or selectors of this controller's cache of ${qualifiedName(resource)} leave it out`
+      : `declare .owns(${kind}) or .tracks(${kind}), with no transform and no select that drops ${LABEL_FIELDS.join(', ')}`;
+  const key = keyOf({ name: '', ...child.metadata });
+  throw new UsageError(`cannot own ${kind} ${key} by label, since nothing would remove it with its owner: ${remedy}`);
 }
 
 function warnIfUnwatched({ definition: { watched, unwatchedKinds }, logger }: Run, resource: Resource): void {

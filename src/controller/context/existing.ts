@@ -7,6 +7,7 @@ import type { RequestOptions } from '../../client/options.ts';
 import { withName } from '../../client/paths.ts';
 import { matchesSelector } from '../../labels/index.ts';
 import { type Cache, isWhole } from '../caches.ts';
+import type { Definition } from '../definition.ts';
 import type { Owner } from './ownership.ts';
 import type { Run } from './run.ts';
 
@@ -26,8 +27,8 @@ interface Query extends WriteTarget {
 
 /** Undefined if no cache can say. `labels` are those that the object is to have. */
 export function findCached(run: Run, query: Query, labels: Record<string, string> | undefined): Existing | undefined {
-  const { resource, target, fieldManager, owner, selfUid } = query;
-  const { primary, children, unfiltered } = run.definition;
+  const { resource, target, fieldManager } = query;
+  const { definition } = run;
   const views = cachesOf(run, query)
     .filter((cache) => cache.unconfirmed(target.namespace, target.name).length === 0)
     .map((cache) => ({ cache, object: cache.sourceOf(target.namespace)?.store.get(target) }));
@@ -46,19 +47,27 @@ export function findCached(run: Run, query: Query, labels: Record<string, string
   );
   const triggering = usable.find(
     ({ cache }) =>
-      cache.sourceOf(target.namespace)?.health.state === 'synced' &&
-      (owner ? children.has(cache) : selfUid && cache === primary) &&
-      unfiltered.has(cache),
+      cache.sourceOf(target.namespace)?.health.state === 'synced' && triggersOnEveryChange(definition, cache, query),
   );
   if (triggering) return { object: triggering.object, from: 'triggering cache' };
   return usable[0] && { object: usable[0].object, from: 'cache' };
+}
+
+function triggersOnEveryChange(definition: Definition, cache: Cache, { owner, selfUid }: Query): boolean {
+  if (owner?.byLabel) return definition.unfilteredByLabel.has(cache);
+  const triggers = owner ? definition.children.has(cache) : Boolean(selfUid) && cache === definition.primary;
+  return triggers && definition.unfiltered.has(cache);
 }
 
 /**
  * A consistent read, by the first way that works. A Role may allow `list` without `get`, or neither of them. Whoever
  * may apply may also patch, so if the read is `required`, the last way is an empty patch as a dry run.
  */
-export async function readExisting(run: Run, query: Query, required: boolean): Promise<Existing> {
+export async function readExisting(
+  run: Run,
+  query: WriteTarget & Pick<Query, 'options'>,
+  required: boolean,
+): Promise<Existing> {
   const { kube, definition, writer } = run;
   const { resource, target, options } = query;
   const name = `${qualifiedName(resource)} ${target.namespace}`;

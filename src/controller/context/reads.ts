@@ -1,18 +1,23 @@
 import { keyOf, type ObjectRef } from '../../api/key.ts';
 import type { KubeObject } from '../../api/object.ts';
-import { qualifiedName, sameResource } from '../../api/resource.ts';
+import { qualifiedName, type Resource, sameResource } from '../../api/resource.ts';
 import type { Read } from '../../cache/read-check.ts';
 import type { ListFilter } from '../../cache/types.ts';
 import { UsageError } from '../../core/errors.ts';
 import { type Cache, covers, isWhole, selects } from '../caches.ts';
 import type { Watchable } from '../types.ts';
-import { BY_CONTROLLER } from './ownership.ts';
+import { BY_LABEL_OWNER, identityOf, ownerUidOf } from './owner-label.ts';
+import { BY_CONTROLLER, controllerUidOf } from './ownership.ts';
 import { type Run, targetOf } from './run.ts';
 
 type Source = Watchable<KubeObject>;
 
+export function resourceOf(source: Source): Resource {
+  return 'subscribe' in source ? source.resource : source;
+}
+
 export function get(run: Run, source: Source, ref: ObjectRef): KubeObject | undefined {
-  const resource = 'subscribe' in source ? source.resource : source;
+  const resource = resourceOf(source);
   const target = targetOf(run, resource, ref);
   const caches = cachesOf(run.definition.caches, source).filter((cache) => covers(cache, target.namespace));
   // Unknown is not absent.
@@ -32,9 +37,19 @@ export function list(run: Run, source: Source, filter?: ListFilter): KubeObject[
 
 /** The server accepts an owner reference from another namespace, as a copy of a child has, but it makes no child. */
 export function owned(run: Run, { metadata: { namespace, uid } }: KubeObject, source: Source): KubeObject[] {
-  const caches = cachesOf(run.definition.children, source, 'owns');
-  const read = { type: 'index', namespace, index: BY_CONTROLLER, value: uid } as const;
-  return ask(run, caches, read, (cache) => cache.byIndexIn(namespace, BY_CONTROLLER, uid));
+  const { children, labelCaches, primary, ownsByLabel } = run.definition;
+  const caches = cachesOf(new Set([...children, ...labelCaches]), source, 'owns or tracks');
+  const identity = identityOf(primary.resource, run.key);
+  return ask(run, caches, { type: 'index', namespace, index: BY_CONTROLLER, value: uid }, (cache) => {
+    // A cache that is only tracked gets this index when it is first needed.
+    const referring = cache.addIndex(BY_CONTROLLER, controllerUidOf).byIndexIn(namespace, BY_CONTROLLER, uid);
+    if (!labelCaches.has(cache)) return referring;
+    // A checked read waits for every namespace, which a controller that has no such child is spared.
+    const labelled = ownsByLabel
+      ? cache.byIndex(BY_LABEL_OWNER, identity)
+      : cache.indexes.get(BY_LABEL_OWNER, identity);
+    return referring.concat(labelled.filter((child) => ownerUidOf(cache.resource, child) === uid));
+  });
 }
 
 function cachesOf(declared: ReadonlySet<Cache>, source: Source, how = 'owns, watches, tracks or reads'): Cache[] {

@@ -8,6 +8,7 @@ import type { ReadRecorder } from '../tracking/tracked-reads.ts';
 import type { EventInput, KeyContext } from '../types.ts';
 import type { Calls } from './calls.ts';
 import type { RestMapper } from './rest-mapper.ts';
+import type { WantedChildren } from './wanted-children.ts';
 import type { Writer } from './writer.ts';
 
 /** One run of one key. */
@@ -18,6 +19,7 @@ export interface Run extends Pick<KeyContext, 'key' | 'reasons' | 'failures' | '
   readonly writer: Writer;
   readonly calls: Calls;
   readonly reads: ReadRecorder;
+  readonly wanted: WantedChildren;
   /** Whether the key's object was the controller's when the run last looked. */
   hasObject: boolean;
   /** The fingerprints of applies that are known to change nothing: those of the key's last run, and this run's. */

@@ -8,7 +8,7 @@ import { AlreadyExistsError, ConflictError, NotFoundError } from '../../client/e
 import type { DeleteOptions, PatchOptions, WriteOptions } from '../../client/options.ts';
 import type { OwnerOptions } from '../types.ts';
 import { draftOf } from './draft.ts';
-import type { Owner } from './ownership.ts';
+import { type Owner, ownerFor } from './ownership.ts';
 import { type Body, type Run, targetOf } from './run.ts';
 
 /** The server's own rules for `generateName`. */
@@ -23,20 +23,23 @@ export async function create(
   reconciled: Owner | undefined,
   resource: Resource,
   object: Body,
-  { owner: owns = true, ...options }: WriteOptions & OwnerOptions = {},
+  { owner: owns, ...options }: WriteOptions & OwnerOptions = {},
 ): Promise<KubeObject> {
-  const draft = draftOf(run, owns ? reconciled : undefined, resource, object);
-  const { namespace, name: given, generateName } = draft.metadata;
+  const owner = ownerFor(reconciled, owns);
+  const { namespace, name: given, generateName } = draftOf(run, owner, resource, object).metadata;
   const generates = !given && generateName && run.writer.isCached(resource, namespace);
   for (let attempt = 1; ; attempt++) {
     const name = generates ? generatedName(generateName) : given;
+    // The marks of a child that is owned by label hold its name.
+    const draft = draftOf(run, owner, resource, { ...object, metadata: { ...object.metadata, name } });
+    const target = { namespace, name: name ?? '' };
+    if (given) run.wanted.want(resource, target);
     try {
-      return await run.writer.write(
-        'create',
-        { resource, target: { namespace, name: name ?? '' } },
-        options,
-        (fenced) => run.kube.create(resource, { ...draft, metadata: { ...draft.metadata, name } }, fenced),
+      const created = await run.writer.write('create', { resource, target }, options, (fenced) =>
+        run.kube.create(resource, draft, fenced),
       );
+      if (!given) run.wanted.want(resource, created);
+      return created;
     } catch (error) {
       if (!(generates && error instanceof AlreadyExistsError && attempt < GENERATED.attempts)) throw error;
     }

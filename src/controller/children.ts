@@ -1,0 +1,47 @@
+// Sets a cache up to find an object's children, and to run their owner when they change.
+import type { KubeObject } from '../api/object.ts';
+import { type Cache, requireMetadata } from './caches.ts';
+import { BY_LABEL_OWNER, keyOfLabelOwner, LABEL_FIELDS, labelOwnerOf } from './context/owner-label.ts';
+import { BY_CONTROLLER, controllerUidOf, ownerKeys } from './context/ownership.ts';
+import type { Definition } from './definition.ts';
+import { informerSource } from './informer-source.ts';
+import type { Predicate } from './predicates.ts';
+
+type KeysOf = (child: KubeObject) => string[];
+
+/** Several controllers may share an informer. */
+const indexedByLabel = new WeakSet<Cache>();
+
+/** For `owns`: the children by reference and by label. */
+export function watchChildren(definition: Definition, cache: Cache, when: Predicate | undefined): void {
+  requireMetadata(cache, 'owns', ['ownerReferences']);
+  definition.children.add(cache.addIndex(BY_CONTROLLER, controllerUidOf));
+  definition.watched.add(cache);
+  if (!when) definition.unfiltered.add(cache);
+  const byLabel = labelOwnerKeys(definition, cache, when);
+  const keysOf: KeysOf = (child) => [...ownerKeys(definition.primary.resource, child), ...(byLabel?.(child) ?? [])];
+  definition.sources.push(informerSource({ cache, when, keysOf }));
+}
+
+/** For `tracks`: the children by label alone. */
+export function watchLabelChildren(definition: Definition, cache: Cache, when: Predicate | undefined): void {
+  const keysOf = labelOwnerKeys(definition, cache, when);
+  if (keysOf) definition.sources.push(informerSource({ cache, when, keysOf }));
+}
+
+/** Undefined for a cache that may drop the marks of such a child. */
+function labelOwnerKeys(definition: Definition, cache: Cache, when: Predicate | undefined): KeysOf | undefined {
+  const { resource, query } = cache;
+  if (query.transform || !LABEL_FIELDS.every((field) => cache.keepsMetadata(field))) return undefined;
+  if (!indexedByLabel.has(cache)) {
+    indexedByLabel.add(cache.addIndex(BY_LABEL_OWNER, (child) => labelOwnerOf(resource, child)?.identity));
+  }
+  definition.labelCaches.add(cache);
+  if (!when) definition.unfilteredByLabel.add(cache);
+  return (child) => {
+    const key = keyOfLabelOwner(definition.primary.resource, labelOwnerOf(resource, child));
+    if (!key) return [];
+    definition.ownsByLabel = true;
+    return [key];
+  };
+}
