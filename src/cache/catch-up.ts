@@ -15,7 +15,8 @@ const WATCH_GRACE_MS = 250;
  */
 export async function catchUp(kube: Kube, source: Source): Promise<void> {
   try {
-    if (source.health.state === 'synced' && (await isCurrent(kube, source))) return;
+    const { state, absent } = source.health;
+    if (state === 'synced' && !absent && (await isCurrent(kube, source))) return;
   } catch (err) {
     source.stopped.throwIfAborted();
     kube.logger.debug({ err, resource: qualifiedName(source.query.resource) }, 'cannot compare a cache; relisting');

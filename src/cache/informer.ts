@@ -6,10 +6,10 @@ import type { Kube } from '../client/client.ts';
 import { onAbort, sleep } from '../core/abort.ts';
 import { every } from '../core/clock.ts';
 import { StoppedError, TimeoutError, toError, UsageError } from '../core/errors.ts';
-import { Listeners } from '../core/listeners.ts';
 import { checkKnown } from '../core/options.ts';
 import { eventIterator } from './event-iterator.ts';
 import { excludedBy } from './exclusion.ts';
+import { FreshnessTracker } from './freshness.ts';
 import { Indexes, type StoreEvent } from './indexes.ts';
 import { MergedView } from './merged-view.ts';
 import { currentReadCheck, type Read, type Unconfirmed } from './read-check.ts';
@@ -21,7 +21,6 @@ import { type Deliver, deliverTo, Subscription } from './subscription.ts';
 import { isLasting } from './transitions.ts';
 import type { Freshness, Handlers, Indexer, Informer, InformerEvent, ListFilter, WaitOptions } from './types.ts';
 import { type Check, Waiters } from './waiters.ts';
-import { leastFresh, type WatchHealth } from './watch-health.ts';
 
 /** The waiters' key for conditions on the informer itself. No object has it. */
 const SELF = '';
@@ -41,14 +40,11 @@ export class SharedInformer implements Informer<KubeObject, string> {
   /** Each hears how the answers to reads change, which a pending write does before any subscriber hears of it. */
   readonly readObservers = new Set<SlicedQueue<StoreEvent<KubeObject>>>();
   readonly #waiters: Waiters;
-  readonly #listeners: Listeners<Freshness>;
+  readonly #freshness: FreshnessTracker;
   readonly #subscriptions = new Set<Subscription<KubeObject>>();
   readonly #lifetime = new AbortController();
   /** The keys with changes that waiters have not been polled for; `true` is all. */
   #touched: string | true | undefined;
-  #announced: Pick<Freshness, 'state' | 'since' | 'reason' | 'encoding'>;
-  /** The monotonic time at which the announced state began. */
-  #stateBegan = 0;
   #stopping: Promise<void> | undefined;
   #warnedOfExclusion = false;
 
@@ -58,12 +54,11 @@ export class SharedInformer implements Informer<KubeObject, string> {
     this.#kube = kube;
     this.group = group;
     this.#settings = settings;
-    this.#announced = { state: 'syncing', since: new Date(kube.clock.now()), encoding: group.reader.encoding };
-    this.#listeners = new Listeners((error) => report(toError(error)));
     this.#waiters = new Waiters(kube.clock, this.#lifetime.signal);
     this.indexes = new Indexes(() => this.#view.list(), report);
     const observer = { enqueue: this.#enqueue.bind(this), flush: this.#flush.bind(this), report };
     this.#view = new MergedView(group, observer, () => this.#announce());
+    this.#freshness = new FreshnessTracker(kube.clock, group, this.#view, (error) => report(toError(error)));
     for (const [name, indexer] of Object.entries(settings.indexes)) this.indexes.add(name, indexer);
     this.rescope(settings.namespaces);
   }
@@ -85,17 +80,16 @@ export class SharedInformer implements Informer<KubeObject, string> {
 
   /** How long the cache has been stale, or 0 if it is not. A step of the wall clock does not change it. */
   get staleMs(): number {
-    return this.#announced.state === 'stale' ? this.#kube.clock.monotonic() - this.#stateBegan : 0;
+    return this.#freshness.staleMs;
   }
 
   get freshness(): Freshness {
-    const watches = this.#watches();
-    const { state, since, reason, encoding } = this.#announced;
-    const error = state === 'stopped' ? undefined : leastFresh(watches)?.error;
-    const { past } = this.#view;
-    const reconnects = watches.reduce((sum, watch) => sum + watch.reconnects, past.reconnects);
-    const relists = watches.reduce((sum, watch) => sum + Math.max(0, watch.lists - 1), past.relists);
-    return { state, since, ...(reason && { reason }), ...(error && { error }), reconnects, relists, encoding };
+    return this.#freshness.current;
+  }
+
+  /** False only while an optional resource is known to be missing. It turns true once its objects can be read. */
+  get served(): boolean {
+    return this.#freshness.served;
   }
 
   /** Whether `select` has left a field of the metadata in. */
@@ -160,14 +154,24 @@ export class SharedInformer implements Informer<KubeObject, string> {
   }
 
   onFreshness(listener: (freshness: Freshness) => unknown): () => void {
-    return this.#listeners.add(listener);
+    return this.#freshness.listeners.add(listener);
+  }
+
+  /** Calls `listener` after `served` has changed. Returns a function that stops that. */
+  onServed(listener: () => void): () => void {
+    let last = this.served;
+    return this.onFreshness(() => {
+      if (this.served === last) return;
+      last = this.served;
+      listener();
+    });
   }
 
   async synced(options: WaitOptions = {}): Promise<void> {
     await this.#wait(SELF, 'the cache to sync', options, () => {
-      const refused = this.#watches().find(({ state, error }) => state === 'syncing' && isLasting(error));
+      const refused = this.#view.watches.find(({ state, error }) => state === 'syncing' && isLasting(error));
       if (refused) throw refused.error;
-      return this.#announced.state === 'synced' ? { value: undefined } : undefined;
+      return this.#freshness.state === 'synced' ? { value: undefined } : undefined;
     });
     // A subscriber that joined just now has yet to hear the current state.
     await flushAll(this.#subscriptions);
@@ -201,8 +205,8 @@ export class SharedInformer implements Informer<KubeObject, string> {
   }
 
   resourceVersion(namespace?: string): string | undefined {
-    if (namespace !== undefined) return this.#view.sourceOf(namespace)?.store.resourceVersion;
-    const versions = [...this.#view.wanted.values()].map(({ store }) => store.resourceVersion);
+    if (namespace !== undefined) return this.#view.sourceOf(namespace)?.store.resourceVersion || undefined;
+    const versions = [...this.#view.wanted.values()].map(({ store }) => store.resourceVersion || undefined);
     return versions.includes(undefined) ? undefined : (versions as string[]).sort(compareVersions)[0];
   }
 
@@ -317,23 +321,8 @@ export class SharedInformer implements Informer<KubeObject, string> {
     }
   }
 
-  #watches(): WatchHealth[] {
-    return [...this.#view.wanted.values()].map(({ health }) => health);
-  }
-
   #announce(): void {
-    const before = this.#announced;
-    const worst = leastFresh(this.#watches());
-    const { encoding } = this.group.reader;
-    const state = this.stopped.aborted ? 'stopped' : this.group.started ? (worst?.state ?? 'synced') : 'syncing';
-    const waiting = this.group.started ? 'reading the first list' : 'the factory has not been started';
-    const reason = state === 'stopped' || state === 'synced' ? undefined : (worst?.reason ?? waiting);
-    if (state !== before.state || reason !== before.reason || encoding !== before.encoding) {
-      const since = state === before.state ? before.since : new Date(this.#kube.clock.now());
-      if (state !== before.state) this.#stateBegan = this.#kube.clock.monotonic();
-      this.#announced = { state, since, reason, encoding };
-      this.#listeners.emit(this.freshness);
-    }
+    this.#freshness.update(this.stopped.aborted);
     this.#waiters.pollAll();
   }
 

@@ -5,6 +5,7 @@ import type { Source, SourceGroup } from './sources.ts';
 import type { StoreObserver } from './store.ts';
 import { diff, type View } from './table.ts';
 import type { InformerEvent } from './types.ts';
+import type { WatchHealth } from './watch-health.ts';
 
 /** By namespace; the key `undefined`, alone, is the watch over all of them. */
 type Sources = ReadonlyMap<string | undefined, Source>;
@@ -35,6 +36,11 @@ export class MergedView {
     let size = 0;
     for (const { store } of this.#shown.values()) size += store.size;
     return size;
+  }
+
+  /** The health of each watch that is wanted. */
+  get watches(): WatchHealth[] {
+    return [...this.wanted.values()].map(({ health }) => health);
   }
 
   get(name: ObjectName): KubeObject | undefined {

@@ -23,4 +23,6 @@ export interface InformerOptions<Held extends KubeObject, Index extends string =
   readonly indexes?: { readonly [Name in Index]: Indexer<Held> } | undefined;
   /** Keep `metadata.managedFields`. */
   readonly managedFields?: boolean | undefined;
+  /** The resource's CRD may be missing, and may come and go. While it is missing, the cache is synced and empty. */
+  readonly optional?: boolean | undefined;
 }

@@ -26,7 +26,7 @@ export interface Settings {
 }
 
 const FACTORY_KEYS = ['namespaces', 'labelSelector', 'fieldSelector', 'resyncMs', 'relistMs', 'encoding', 'onError'];
-const INFORMER_KEYS = [...FACTORY_KEYS, 'indexes', 'managedFields', 'select', 'metadataOnly', 'transform'];
+const INFORMER_KEYS = [...FACTORY_KEYS, 'indexes', 'managedFields', 'select', 'metadataOnly', 'transform', 'optional'];
 
 export function checkFactoryOptions(options: FactoryOptions): FactoryOptions {
   checkKnown('a factory', options, FACTORY_KEYS);
@@ -54,6 +54,8 @@ function checkNamespaces(namespaces: readonly string[] | undefined): readonly st
 
 export function queryOf(resource: Resource, options: AnyOptions): Query {
   const { select, metadataOnly = false, managedFields = false, encoding, transform, fieldSelector = '' } = options;
+  const { optional = false } = options;
+  if (typeof optional !== 'boolean') throw new UsageError(`optional must be true or false, not a ${typeof optional}`);
   checkResource(resource);
   selectorQuery({ fieldSelector });
   const paths = Array.isArray(select) ? [...new Set(select)].sort() : select;
@@ -65,13 +67,15 @@ export function queryOf(resource: Resource, options: AnyOptions): Query {
     shape: { select: paths, metadataOnly, managedFields },
     encoding,
     transform,
+    optional,
   };
 }
 
 export function isSameQuery(a: Query, b: Query): boolean {
   const text = ({ resource, labelSelector, fieldSelector, shape, encoding }: Query): string =>
     JSON.stringify([resource.apiVersion, resource.plural, labelSelector, fieldSelector, shape, encoding ?? 'protobuf']);
-  return a.resource.plural === b.resource.plural && a.transform === b.transform && text(a) === text(b);
+  if (a.resource.plural !== b.resource.plural || a.transform !== b.transform || a.optional !== b.optional) return false;
+  return text(a) === text(b);
 }
 
 export function settingsOf(options: AnyOptions, logger: Logger): Settings {

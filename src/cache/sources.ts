@@ -5,10 +5,13 @@ import { qualifiedName } from '../api/resource.ts';
 import type { Kube } from '../client/client.ts';
 import { AppliedFields } from '../client/codec/applied-fields.ts';
 import type { Encoding, Held, Shape } from '../client/codec/codec.ts';
+import { NotFoundError } from '../client/errors.ts';
 import type { Selection } from '../client/options.ts';
 import { withName } from '../client/paths.ts';
 import type { Reader } from '../client/reader.ts';
+import { abortable } from '../core/abort.ts';
 import { OverlayMonitor } from './overlay-monitor.ts';
+import { Presence } from './presence.ts';
 import type { Unconfirmed } from './read-check.ts';
 import { Store } from './store.ts';
 import type { Transform } from './transform.ts';
@@ -24,6 +27,8 @@ export interface Query {
   readonly shape: Shape;
   readonly encoding: Encoding | undefined;
   readonly transform: Transform | undefined;
+  /** When its version is no longer served, an optional resource's store is emptied, and another's keeps its objects. */
+  readonly optional: boolean;
 }
 
 const LOOKUP_TIMEOUT_MS = 15_000;
@@ -45,7 +50,7 @@ export class Source {
   readonly #relists: Waiters;
   #running: Promise<void> | undefined;
 
-  constructor(kube: Kube, { query, reader, keptMetadata }: SourceGroup, namespace: string | undefined) {
+  constructor(kube: Kube, { query, reader, keptMetadata, presence }: SourceGroup, namespace: string | undefined) {
     const selection = { namespace, labelSelector: query.labelSelector, fieldSelector: query.fieldSelector };
     const store = new Store(query.transform, keptMetadata);
     this.query = query;
@@ -57,7 +62,7 @@ export class Source {
       for (const changed of [...this.holders]) changed();
       this.#relists.pollAll();
     });
-    this.watcher = new Watcher(kube, query.resource, { reader, selection, store }, this.health);
+    this.watcher = new Watcher(kube, query.resource, { reader, selection, store }, this.health, presence);
     this.#monitor = new OverlayMonitor(kube.clock, {
       store,
       isSynced: () => this.health.state === 'synced',
@@ -85,6 +90,8 @@ export class Source {
 
   /** See `Store.written`. */
   async written(name: ObjectName, version: string, object: KubeObject | undefined): Promise<void> {
+    // The resource has come, and there is no need to wait for the next poll.
+    if (object && this.health.absent) this.watcher.relist();
     await this.#monitored(this.store.written(name, version, object));
   }
 
@@ -95,6 +102,25 @@ export class Source {
 
   /** Shows reads what the server holds under one name now. `watched` resolves once the watch has caught up with that. */
   async lookUp(name: ObjectName): Promise<{ readonly watched: Promise<void> }> {
+    try {
+      return await this.#listOne(name);
+    } catch (error) {
+      if (!(this.query.optional && error instanceof NotFoundError)) throw error;
+      // Only the watcher can tell whether the resource is missing, and its full read answers for every name.
+      await abortable(this.relist(), AbortSignal.timeout(LOOKUP_TIMEOUT_MS)).catch(() => Promise.reject(error));
+      return { watched: Promise.resolve() };
+    }
+  }
+
+  async stop(): Promise<void> {
+    this.#lifetime.abort();
+    this.#monitor.stop();
+    await this.#running;
+    this.health.stop();
+    this.store.pending.release();
+  }
+
+  async #listOne(name: ObjectName): Promise<{ readonly watched: Promise<void> }> {
     const { items, resourceVersion } = await this.reader.list({
       ...this.selection,
       namespace: name.namespace,
@@ -105,14 +131,6 @@ export class Source {
     });
     this.stopped.throwIfAborted();
     return { watched: this.written(name, items[0]?.metadata.resourceVersion ?? resourceVersion, items[0]) };
-  }
-
-  async stop(): Promise<void> {
-    this.#lifetime.abort();
-    this.#monitor.stop();
-    await this.#running;
-    this.health.stop();
-    this.store.pending.release();
   }
 
   #monitored(watched: Promise<void> | undefined): Promise<void> | undefined {
@@ -129,6 +147,8 @@ export class SourceGroup {
   readonly applied = new AppliedFields();
   /** The fields of the metadata that a transform cannot drop. Add to it before the start. */
   readonly keptMetadata = new Set<string>();
+  /** Only an optional resource has one. */
+  readonly presence: Presence | undefined;
   readonly #kube: Kube;
   readonly #sources = new Map<string | undefined, Source>();
   #started = false;
@@ -136,6 +156,7 @@ export class SourceGroup {
   constructor(kube: Kube, query: Query) {
     this.#kube = kube;
     this.query = query;
+    this.presence = query.optional ? new Presence(kube, query.resource) : undefined;
     // A watch that takes over from the one over all namespaces thus gets the very same objects, and causes no update.
     const held: Held = (namespace, name) =>
       this.#sources.get(namespace)?.store.table.get({ namespace, name }) ??

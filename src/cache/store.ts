@@ -35,7 +35,7 @@ export class Store<T extends KubeObject> {
   /** What the watch has shown. */
   table = new Table<T>();
   readonly pending = new PendingWrites<T>();
-  /** Undefined until the first full view. */
+  /** Undefined until the first full view, and empty while an optional resource has never been served. */
   resourceVersion: string | undefined;
   /** The last object to leave, as a witness of which history the server has. */
   lastDeleted: KubeObject | undefined;

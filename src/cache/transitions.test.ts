@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { apiError, ConnectionError } from '../client/errors.ts';
 import { ConfigError, DecodeError, LimitError, TimeoutError } from '../core/errors.ts';
-import { isLasting, recover, type Step, UnfinishedStreamError } from './transitions.ts';
+import { isLasting, MAX_DISPUTED, recover, recoverOptional, type Step, UnfinishedStreamError } from './transitions.ts';
 
 const refusal = (code: number, status = {}, retryAfterMs?: number) =>
   apiError({ verb: 'watch', resource: 'pods' }, { code, ...status }, retryAfterMs);
@@ -16,6 +16,7 @@ test.each<[string, Step, Error, number, Step]>([
   ['a stream that breaks gives way to a list', 'stream', new ConnectionError('', true), 0, 'list'],
   ['a list that breaks gives way to pages', 'list', new ConnectionError('', true), 0, 'paginate'],
   ['expired pages give way to one list', 'paginate', refusal(410), 0, 'list'],
+  ['a poll that fails gives way to a full read', 'poll', new ConnectionError('', false), 0, 'stream'],
   ['an unreadable event is tried again', 'watch', new DecodeError(''), 0, 'verify'],
   ['and then stepped over by a full read', 'watch', new LimitError(''), 2, 'stream'],
   ['a check that is too slow is tried again', 'verify', new TimeoutError(''), 1, 'verify'],
@@ -42,6 +43,17 @@ test('the delay doubles, with jitter, up to 8 s, and is never less than the serv
   }
   expect(new Set(delays(3)).size).toBeGreaterThan(1);
   expect(recover('watch', refusal(429, {}, 30_000), 0).delayMs).toBe(30_000);
+});
+
+test.each<[string, Step, Error, number, Step | undefined]>([
+  ["a full read's 404 is put to discovery", 'list', refusal(404), 0, 'discover'],
+  ['until the two have disagreed for too long', 'list', refusal(404), MAX_DISPUTED, undefined],
+  ['the 404 after a watch has ended needs a full read', 'verify', refusal(404), 0, 'stream'],
+  ["a watch's 404 is a failure, or a list that works would be repeated at once", 'watch', refusal(404), 0, undefined],
+  ["discovery's own 404 is a failure", 'discover', refusal(404), 0, undefined],
+  ['so is a refusal', 'list', refusal(403), 0, undefined],
+])('for an optional resource, %s', (_, step, error, disputed, next) => {
+  expect(recoverOptional(step, error, disputed)?.next).toBe(next);
 });
 
 test('only what waiting will not mend is lasting', () => {

@@ -1,4 +1,4 @@
-import { ApiError, ConnectionError, GoneError } from '../client/errors.ts';
+import { ApiError, ConnectionError, GoneError, NotFoundError } from '../client/errors.ts';
 import { hasCause } from '../client/retry-policy.ts';
 import { backoffMs, jitter } from '../core/backoff.ts';
 import { ConfigError, DecodeError, LimitError, TimeoutError, UsageError } from '../core/errors.ts';
@@ -10,8 +10,14 @@ import { ConfigError, DecodeError, LimitError, TimeoutError, UsageError } from '
  * - `paginate`: read the state in consistent pages.
  * - `verify`: make sure that the server still has the history that we saw.
  * - `watch`: follow changes from our resourceVersion.
+ * - `discover`: ask discovery whether an optional resource, whose full read was answered with 404, is missing.
+ * - `poll`: wait until discovery has the missing resource.
  */
-export type Step = 'stream' | 'list' | 'paginate' | 'verify' | 'watch';
+export type Step = 'stream' | 'list' | 'paginate' | 'verify' | 'watch' | 'discover' | 'poll';
+
+export function isFullRead(step: Step): boolean {
+  return step === 'stream' || step === 'list' || step === 'paginate';
+}
 
 export interface Recovery {
   readonly next: Step;
@@ -24,6 +30,8 @@ export interface Recovery {
 export class UnfinishedStreamError extends DecodeError {}
 
 const BACKOFF = { baseMs: 100, maxMs: 8000 };
+/** With the backoff, this gives discovery 3 s to agree with a 404. */
+export const MAX_DISPUTED = 5;
 
 /** Where a failed step leads, after `failures` earlier failures in a row. */
 export function recover(step: Step, error: unknown, failures: number): Recovery {
@@ -32,12 +40,24 @@ export function recover(step: Step, error: unknown, failures: number): Recovery 
   return { next: nextStep(step, error, failures), delayMs: Math.max(toldMs, jitter(backoffMs(failures, BACKOFF))) };
 }
 
+/**
+ * Where a 404 of an optional resource leads, or undefined if it is a failure like any other. `disputed` counts the 404s
+ * in a row for a resource that discovery has. Discovery and the resource's own path change a moment apart.
+ */
+export function recoverOptional(step: Step, error: unknown, disputed: number): Recovery | undefined {
+  if (!(error instanceof NotFoundError)) return undefined;
+  if (step === 'verify') return { next: 'stream', delayMs: 0 };
+  if (!isFullRead(step) || disputed >= MAX_DISPUTED) return undefined;
+  return { next: 'discover', delayMs: disputed === 0 ? 0 : backoffMs(disputed, BACKOFF) };
+}
+
 function cannotStream(error: unknown): boolean {
   if (!(error instanceof ApiError)) return error instanceof UnfinishedStreamError;
   return error.reason === 'InternalError' || error.code === 400 || error.code === 422;
 }
 
 function nextStep(step: Step, error: unknown, failures: number): Step {
+  if (step === 'discover' || step === 'poll') return 'stream';
   if (error instanceof ConnectionError && !error.sent && step !== 'watch') return step;
   if (step === 'stream') return 'list';
   // One long answer may be more than a slow link carries in time, so go on in pages.

@@ -35,6 +35,8 @@ export interface Freshness {
   /** Full reads after the first. */
   readonly relists: number;
   readonly encoding: Encoding;
+  /** Only an `optional` informer has it. False while the resource is known to be missing, and the cache is thus empty. */
+  readonly served?: boolean;
 }
 
 export interface WaitOptions {
@@ -69,7 +71,7 @@ export interface Informer<T extends KubeObject, Index extends string = never>
   subscribe(handlers: Handlers<T>): () => void;
   /** The same events as an iterator, which ends when the informer stops or `signal` aborts. */
   events(options?: { readonly signal?: AbortSignal | undefined }): AsyncIterableIterator<InformerEvent<T>>;
-  /** Calls `listener` when the state or its reason changes. Returns a function that stops that. */
+  /** Calls `listener` when the state, its reason or `served` changes. Returns a function that stops that. */
   onFreshness(listener: (freshness: Freshness) => unknown): () => void;
   /** Adds an index, before or after start, and returns this informer with the name in its type. */
   addIndex<Name extends string>(name: Name, indexer: Indexer<T>): Informer<T, Index | Name>;
@@ -83,7 +85,7 @@ export interface Informer<T extends KubeObject, Index extends string = never>
   waitFor(ref: ObjectRef, predicate: (object: T | undefined) => unknown, options?: WaitOptions): Promise<T | undefined>;
   /**
    * The resourceVersion that the cache has reached in `namespace`, or the oldest over all that it watches.
-   * Undefined before the first sync, and for a namespace that it does not watch.
+   * Undefined before the first list, and for a namespace that it does not watch.
    */
   resourceVersion(namespace?: string): string | undefined;
   /** Reads everything from the server again. Resolves once the cache is at least as new as this call. */

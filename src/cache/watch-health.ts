@@ -13,6 +13,8 @@ export class WatchHealth {
   lists = 0;
   /** The last call of `Watcher.relist` that has been answered. */
   relisted = 0;
+  /** Whether the last full read found that the resource, an optional one, is not served. */
+  absent = false;
   readonly changed: () => void;
   #broken = false;
   #cancelGrace: (() => void) | undefined;
@@ -39,7 +41,13 @@ export class WatchHealth {
     this.#set(this.#broken ? 'stale' : 'syncing', reason, error);
   }
 
-  listed(covered: number): void {
+  foundAbsent(): void {
+    this.absent = true;
+    this.changed();
+  }
+
+  listed(covered: number, absent: boolean): void {
+    this.absent = absent;
     this.lists++;
     this.relisted = covered;
     this.changed();
@@ -56,6 +64,12 @@ export class WatchHealth {
     this.error = error;
     this.changed();
   }
+}
+
+/** False once any watch has found the resource absent, true once all have listed it, and undefined if they cannot say. */
+export function isServed(watches: readonly WatchHealth[]): boolean | undefined {
+  if (watches.some(({ absent }) => absent)) return false;
+  return watches.length > 0 && watches.every(({ lists }) => lists > 0) ? true : undefined;
 }
 
 /** The watch that decides an informer's freshness: a stale one, else one still syncing, best with a cause. */

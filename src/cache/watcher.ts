@@ -9,9 +9,10 @@ import { systemClock } from '../core/clock.ts';
 import { toError } from '../core/errors.ts';
 import { type Logger, withFields } from '../core/logger.ts';
 import { isContinuous } from './continuity.ts';
+import type { Presence } from './presence.ts';
 import { removalOf } from './removal.ts';
 import { type Batches, type Feed, listed, paginated, type Snapshot, streamed } from './snapshot.ts';
-import { recover, type Step } from './transitions.ts';
+import { isFullRead, MAX_DISPUTED, recover, recoverOptional, type Step } from './transitions.ts';
 import type { WatchHealth } from './watch-health.ts';
 
 /** A watch from an expired version is accepted, and refused in its first event. This long without one, it stands. */
@@ -28,6 +29,8 @@ export class Watcher {
   readonly #resource: Resource;
   readonly #feed: Feed;
   readonly #health: WatchHealth;
+  /** Undefined unless the resource is optional. */
+  readonly #presence: Presence | undefined;
   readonly #logger: Logger;
   #step: Step = 'stream';
   #attempt: Scope | undefined;
@@ -35,6 +38,8 @@ export class Watcher {
   #notFound = 0;
   /** The 404s are known to come from a version that is no longer served. */
   #unserved = false;
+  /** See `recoverOptional`. */
+  #disputed = 0;
   #streamRefused = false;
   /** Set by a full read, until a watch goes on from it. */
   #justListed = false;
@@ -42,18 +47,19 @@ export class Watcher {
   #asked = 0;
   #covered = 0;
 
-  constructor(kube: Kube, resource: Resource, feed: Feed, health: WatchHealth) {
+  constructor(kube: Kube, resource: Resource, feed: Feed, health: WatchHealth, presence: Presence | undefined) {
     this.#kube = kube;
     this.#resource = resource;
     this.#feed = feed;
     this.#health = health;
+    this.#presence = presence;
     this.#logger = withFields(kube.logger, { resource: qualifiedName(resource), namespace: feed.selection.namespace });
   }
 
   /** Asks for a full read that begins after this call. It is done when `health.relisted` reaches the result. */
   relist(): number {
     this.#asked++;
-    if (this.#step === 'watch') this.#attempt?.abort(RESTART);
+    if (this.#step === 'watch' || this.#step === 'poll') this.#attempt?.abort(RESTART);
     return this.#asked;
   }
 
@@ -69,7 +75,7 @@ export class Watcher {
   /** Runs until `signal` aborts. It never rejects. */
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      if (this.#asked > this.#covered && (this.#step === 'watch' || this.#step === 'verify')) {
+      if (this.#asked > this.#covered && ['watch', 'verify', 'poll'].includes(this.#step)) {
         this.#health.paused('relisting');
         this.#step = 'stream';
       }
@@ -91,7 +97,7 @@ export class Watcher {
     const { signal } = attempt;
     const feed = this.#feed;
     const { reader, selection, store } = feed;
-    if (this.#step !== 'watch' && this.#step !== 'verify') {
+    if (isFullRead(this.#step)) {
       this.#covered = this.#asked;
       store.beginRead();
     }
@@ -122,7 +128,30 @@ export class Watcher {
         await batches.next();
         return this.#follow(batches, [], signal);
       }
+      case 'discover':
+        if (await this.#presence?.isServed(signal)) {
+          this.#disputed++;
+          return 'stream';
+        }
+        await this.#commitAbsence(signal);
+        return 'poll';
+      case 'poll':
+        await this.#presence?.untilServed(signal);
+        this.#health.paused('reading the first list');
+        return 'stream';
     }
+  }
+
+  /** A missing resource has no objects. Whoever hears of their deletion can already see that it is not served. */
+  async #commitAbsence(signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    const { store } = this.#feed;
+    this.#failures = 0;
+    this.#disputed = 0;
+    this.#health.foundAbsent();
+    await store.stage().commit(store.resourceVersion ?? '');
+    this.#health.listed(this.#covered, true);
+    this.#health.live();
   }
 
   async #commit({ stage, resourceVersion }: Snapshot, signal: AbortSignal): Promise<void> {
@@ -134,8 +163,9 @@ export class Watcher {
     this.#justListed = true;
     this.#notFound = 0;
     this.#unserved = false;
+    this.#disputed = 0;
     await stage.commit(resourceVersion);
-    this.#health.listed(this.#covered);
+    this.#health.listed(this.#covered, false);
   }
 
   /** Applies an accepted watch's events until it ends. */
@@ -186,6 +216,12 @@ export class Watcher {
       this.#health.changed();
       return;
     }
+    const expected = this.#presence && recoverOptional(this.#step, error, this.#disputed);
+    if (expected) {
+      this.#step = expected.next;
+      this.#health.paused('finding out whether the resource is still served');
+      return sleep(systemClock, expected.delayMs, signal);
+    }
     const { next, delayMs, unsupported } = recover(this.#step, error, this.#failures);
     this.#step = next;
     this.#justListed = false;
@@ -196,11 +232,14 @@ export class Watcher {
     }
     this.#streamRefused = false;
     this.#failures++;
+    if (!this.#presence && this.#health.state === 'syncing') suggestOptional(error, this.#resource);
     this.#logger.warn({ err: error, delayMs }, 'the watch is down');
     this.#notFound = error instanceof NotFoundError ? this.#notFound + 1 : 0;
     if (this.#notFound === 0) this.#unserved = false;
     this.#fail(error);
-    if (this.#notFound > 1) await this.#emptyIfDeleted(error, signal);
+    // Discovery is asked once more after each failure.
+    this.#disputed = Math.min(this.#disputed, MAX_DISPUTED - 1);
+    if (this.#notFound > 1 && !this.#presence) await this.#emptyIfDeleted(error, signal);
     await sleep(systemClock, delayMs, signal);
   }
 
@@ -221,6 +260,14 @@ export class Watcher {
     this.#fail(error);
     if (removal === 'deleted') await store.stage().commit(store.resourceVersion as string);
   }
+}
+
+/** Only a group with a dot in its name can be a CRD's. */
+function suggestOptional(error: Error, { group }: Resource): void {
+  if (!(error instanceof NotFoundError && group.includes('.'))) return;
+  error.message += '; a program that can do without it may declare it with { optional: true }';
+  // The stack, which Node prints for an uncaught error, has its own copy of the message.
+  Error.captureStackTrace(error);
 }
 
 const RESTART = new Error('the watch was asked to start again');
