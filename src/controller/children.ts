@@ -26,7 +26,12 @@ export function watchChildren(definition: Definition, cache: Cache, when: Predic
 /** For `tracks`: the children by label alone. */
 export function watchLabelChildren(definition: Definition, cache: Cache, when: Predicate | undefined): void {
   const keysOf = labelOwnerKeys(definition, cache, when);
-  if (keysOf) definition.sources.push(informerSource({ cache, when, keysOf }));
+  if (!keysOf) return;
+  // Most objects of a tracked cache are no children, and the user's predicate is not to be asked about those.
+  const isChild = (object: KubeObject): boolean => keysOf(object).length > 0;
+  const wanted: Predicate | undefined =
+    when && ((before, after) => [before, after].some(isChild) && when(before, after));
+  definition.sources.push(informerSource({ cache, when: wanted, keysOf }));
 }
 
 /** Undefined for a cache that may drop the marks of such a child. */

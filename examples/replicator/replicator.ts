@@ -1,0 +1,45 @@
+// Copies each Secret that has the label below to the namespaces that the selector in its annotation picks.
+import { type Kube, keyOf, Manager, type ManagerOptions, Namespace, type ReconcileContext, Secret } from 'kinform';
+
+export const name = 'secret-replicator';
+export const SOURCE_LABEL = 'replicator.example.com/source';
+/** A label selector for namespaces, such as `team=web`. An empty one picks all of them. */
+export const SELECTOR_ANNOTATION = 'replicator.example.com/to';
+
+export async function replicate(source: Secret, ctx: ReconcileContext<Secret>): Promise<void> {
+  const { name, namespace: home, annotations, labels: { [SOURCE_LABEL]: _, ...labels } = {} } = source.metadata;
+  const selector = annotations?.[SELECTOR_ANNOTATION];
+  const picked = selector === undefined ? [] : ctx.list(Namespace, { selector });
+  const ours = new Set(ctx.owned(Secret).map(keyOf));
+  const copying = picked.map(async ({ metadata: { name: namespace, deletionTimestamp } }) => {
+    if (namespace === home || deletionTimestamp) return;
+    // This read is tracked too, so the copy is made as soon as the tenant deletes its own Secret.
+    const existing = ctx.get(Secret, { namespace, name });
+    if (existing && !ours.has(keyOf(existing))) {
+      return ctx.event({
+        type: 'Warning',
+        reason: 'NameTaken',
+        message: `${keyOf(existing)} is not a copy, and stays`,
+      });
+    }
+    const copy = { metadata: { namespace, name, labels }, type: source.type, data: source.data };
+    await ctx.apply(Secret, copy, { owner: 'label' });
+  });
+  // A namespace that refuses its copy stops no other. `prune` then throws that error, and the run is retried.
+  await Promise.allSettled(copying);
+  await ctx.prune(Secret);
+}
+
+/** Only Secrets in the namespace `from` are sources, so that a tenant cannot put Secrets into other namespaces. */
+export function replicator(kube: Kube, from: string, options: ManagerOptions = {}): Manager {
+  const manager = new Manager(kube, { leaderElection: { name }, ...options });
+  manager
+    .controller(Secret, { namespaces: [from], labelSelector: SOURCE_LABEL })
+    .owns(Secret)
+    .tracks(Secret)
+    .tracks(Namespace)
+    // A Secret that loses the label still exists, so its copies would stay without this.
+    .finalizer('replicator.example.com/copies', (_, ctx) => ctx.prune(Secret), { onLeave: 'cleanup' })
+    .reconcile(replicate);
+  return manager;
+}
