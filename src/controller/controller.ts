@@ -33,7 +33,7 @@ export interface Host {
   trigger(definition: Definition, key: string, options: AddOptions): void;
 }
 
-const SCOPE = ['namespaces', 'labelSelector', 'fieldSelector', 'resyncMs'];
+const SCOPE = ['namespaces', 'labelSelector', 'fieldSelector', 'resyncMs', 'optional'];
 const OWN = ['when', 'filter', 'name', 'concurrency', 'timeoutMs', 'catchUpTimeoutMs', 'fieldManager'];
 
 /** Declares what triggers a reconcile and what it does; `manager.controller` makes one. The calls chain in any order. */
@@ -227,8 +227,8 @@ export class Controller<T extends KubeObject = KubeObject> {
   #cacheOf<R extends KubeObject>(source: Watchable<R>, options: ScopeOptions): Cache {
     this.#host.checkOpen();
     const { factory } = this.#host;
-    const { namespaces, labelSelector, fieldSelector, resyncMs } = options;
-    const scope = { namespaces, labelSelector, fieldSelector, resyncMs };
+    const { namespaces, labelSelector, fieldSelector, resyncMs, optional } = options;
+    const scope = { namespaces, labelSelector, fieldSelector, resyncMs, optional };
     if (!(source instanceof Object && 'subscribe' in source))
       return factory.informer<KubeObject>(source, scope) as Cache;
     const cache = factory.informers.find((informer) => informer === (source as unknown));

@@ -1,10 +1,13 @@
 import type { KubeObject } from '../api/object.ts';
-import type { FactoryOptions } from '../cache/options.ts';
+import type { InformerOptions } from '../cache/options.ts';
 import type { PacingOptions } from '../queue/options.ts';
 import type { Predicate } from './predicates.ts';
 
 /** Which objects of a resource are cached. */
-export type ScopeOptions = Pick<FactoryOptions, 'namespaces' | 'labelSelector' | 'fieldSelector' | 'resyncMs'>;
+export type ScopeOptions = Pick<
+  InformerOptions<KubeObject>,
+  'namespaces' | 'labelSelector' | 'fieldSelector' | 'resyncMs' | 'optional'
+>;
 
 export interface TriggerOptions<T extends KubeObject> extends ScopeOptions {
   /** An update triggers a reconcile only if this holds, or any one of these. Other events always do. */

@@ -105,6 +105,11 @@ export interface KeyContext {
   /** Lists from the cache, in every watched namespace unless `filter` names one. */
   list<R extends KubeObject>(source: Watchable<R>, filter?: ListFilter): R[];
   /**
+   * Whether the server has a resource that was declared with `{ optional: true }`. The key runs again when the answer
+   * changes.
+   */
+  served<R extends KubeObject>(source: Watchable<R>): boolean;
+  /**
    * Server-side apply, forced by default, with the reconciled object as the owner. It throws a NotOwnedError rather than
    * take over another's object, and sends nothing if nothing would change.
    */

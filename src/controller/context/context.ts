@@ -9,7 +9,7 @@ import type * as T from '../types.ts';
 import { apply, applyByKind } from './apply.ts';
 import type { Owner } from './ownership.ts';
 import { prune } from './prune.ts';
-import { get, list, owned } from './reads.ts';
+import { get, list, owned, served } from './reads.ts';
 import type { Body, Run } from './run.ts';
 import { conditionChange, conditionRemoval, statusChange } from './status-change.ts';
 import { StatusWriter } from './status-writer.ts';
@@ -29,6 +29,7 @@ export function keyContext(run: Run, owner?: Owner): T.KeyContext {
     get: (source: Source, ref: ObjectRef) => get(run, source, ref),
     event: (event: T.EventInput) => run.event(event, owner?.object),
     list: (source: Source, filter?: ListFilter) => list(run, source, filter),
+    served: (source: Source) => served(run, source),
     apply: calls.wrap((first: Resource | Body, second?: object, third?: T.ContextApplyOptions) =>
       wanted.follow(
         first instanceof Object && 'plural' in first

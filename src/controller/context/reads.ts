@@ -52,7 +52,23 @@ export function owned(run: Run, { metadata: { namespace, uid } }: KubeObject, so
   });
 }
 
-function cachesOf(declared: ReadonlySet<Cache>, source: Source, how = 'owns, watches, tracks or reads'): Cache[] {
+export function served(run: Run, source: Source): boolean {
+  const caches = declaredCaches(run.definition.caches, source);
+  for (const cache of caches) run.reads.record(cache, { type: 'served' });
+  return caches.every((cache) => cache.served);
+}
+
+/** The caches that answer for `source`. Objects that are cut down are given only to whoever passes their informer. */
+function cachesOf(declared: ReadonlySet<Cache>, source: Source, how?: string): Cache[] {
+  const all = declaredCaches(declared, source, how);
+  const usable = 'subscribe' in source ? all : all.filter(isWhole);
+  if (usable.length > 0) return usable;
+  throw new UsageError(
+    `this controller's cache of ${qualifiedName(resourceOf(source))} is cut down; pass its informer`,
+  );
+}
+
+function declaredCaches(declared: ReadonlySet<Cache>, source: Source, how = 'owns, watches, tracks or reads'): Cache[] {
   if ('subscribe' in source) {
     if (declared.has(source as Cache)) return [source as Cache];
     throw new UsageError(`this informer of ${qualifiedName(source.resource)} was not declared with ${how}`);
@@ -60,10 +76,8 @@ function cachesOf(declared: ReadonlySet<Cache>, source: Source, how = 'owns, wat
   const all = [...declared].filter(
     ({ resource }) => sameResource(resource, source) && resource.version === source.version,
   );
-  const whole = all.filter(isWhole);
-  if (whole.length > 0) return whole;
-  const remedy = all.length > 0 ? 'is cut down; pass its informer' : `is not declared; add it with ${how}`;
-  throw new UsageError(`this controller's cache of ${qualifiedName(source)} ${remedy}`);
+  if (all.length > 0) return all;
+  throw new UsageError(`this controller's cache of ${qualifiedName(source)} is not declared; add it with ${how}`);
 }
 
 /**

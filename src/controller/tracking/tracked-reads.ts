@@ -1,5 +1,7 @@
 // Keeps what each key's last run read, and runs the key again when one of the answers changes.
+import { CustomResourceDefinition } from '../../api/builtins.ts';
 import type { KubeObject } from '../../api/object.ts';
+import { qualifiedName } from '../../api/resource.ts';
 import { Multimap } from '../../labels/multimap.ts';
 import type { Cache } from '../caches.ts';
 import type { Definition } from '../definition.ts';
@@ -55,8 +57,10 @@ export class TrackedReads implements TriggerSource {
       this.#tracked.set(cache, tracked);
       cache.readObservers.add(tracked.changes);
     }
+    const stops = this.#caches.map((cache, number) => cache.onServed(() => this.#servedChanged(cache, number)));
     return () => {
       this.#sink = undefined;
+      for (const stop of stops) stop();
       for (const [cache, { changes }] of this.#tracked) cache.readObservers.delete(changes);
     };
   }
@@ -126,6 +130,12 @@ export class TrackedReads implements TriggerSource {
 
   #earlierReads(key: string): readonly string[] {
     return [...(this.#succeeded.get(key) ?? []), ...(this.#failed.get(key) ?? [])];
+  }
+
+  #servedChanged({ resource, served }: Cache, number: number): void {
+    const type = served ? 'created' : 'deleted';
+    const reason = { type, kind: CustomResourceDefinition.kind, key: qualifiedName(resource) } as const;
+    this.#changed([idOfQuestion(number, { type: 'served' })], { reason });
   }
 
   #changed(ids: readonly string[], cause: Cause, object?: KubeObject): void {
