@@ -5,12 +5,14 @@ import { Listeners } from '../core/listeners.ts';
 import type { Logger } from '../core/logger.ts';
 import { checkDuration } from '../core/numbers.ts';
 import { type RateLimit, TokenBucket } from '../core/token-bucket.ts';
+import { outsideRun } from '../core/tracing.ts';
 import { contentTypeOf, readBytes, statusOf } from './body.ts';
 import type { ClusterConfig, Credential } from './config/config.ts';
 import { type ApiError, apiError, ConnectionError, describe, type Status } from './errors.ts';
 import { headerValue, identityHeaders } from './headers.ts';
 import type { ConnectOptions, RequestOptions, RequestRecord } from './options.ts';
 import { type Query, type Target, withQuery } from './paths.ts';
+import { exchangeTracer, type TraceExchange } from './request-spans.ts';
 import { parseRetryAfter, retryDelayMs } from './retry-policy.ts';
 import { gunzipped } from './transport/gzip.ts';
 import type { HttpResponse } from './transport/http.ts';
@@ -34,6 +36,7 @@ interface Attempt {
   readonly headersTimeoutMs?: number;
   readonly throttledMs: number;
   readonly retry: boolean;
+  readonly trace?: TraceExchange | undefined;
 }
 
 /** Turns a call into HTTP exchanges: rate limit, credentials, deadline, retries and typed errors. */
@@ -76,6 +79,7 @@ export class Requester {
     const deadline = systemClock.monotonic() + timeoutMs;
     const scope = new Scope(options.signal, this.closed);
     const { signal } = scope;
+    const trace = exchangeTracer(this.#config.server, call);
     scope.deadline(systemClock, timeoutMs, () => {
       return new TimeoutError(`cannot ${describe(call.action)}: no answer within ${timeoutMs} ms`);
     });
@@ -85,7 +89,7 @@ export class Requester {
         const throttledMs = options.throttle === false ? 0 : await this.#throttle(signal);
         try {
           return await read(
-            await this.#exchange(call, { signal, guard: options.guard, throttledMs, retry: retries > 0 }),
+            await this.#exchange(call, { signal, guard: options.guard, throttledMs, retry: retries > 0, trace }),
           );
         } catch (error) {
           const isRead = call.method === 'GET' || call.harmless === true;
@@ -103,11 +107,11 @@ export class Requester {
     }
   }
 
-  /** Begins a long response, with no rate limit and no retry. The caller ends it through `signal`. */
+  /** Begins a long response, with no rate limit, no retry and no span. The caller ends it through `signal`. */
   async open(call: Call, signal: AbortSignal): Promise<HttpResponse> {
     try {
       const headersTimeoutMs = this.healthTimeoutMs;
-      return await this.#exchange(call, { signal, headersTimeoutMs, throttledMs: 0, retry: false });
+      return await outsideRun(() => this.#exchange(call, { signal, headersTimeoutMs, throttledMs: 0, retry: false }));
     } catch (error) {
       throw explained(call, error);
     }
@@ -149,7 +153,7 @@ export class Requester {
 
   async #send(call: Call, attempt: Attempt, credential: Credential): Promise<HttpResponse> {
     const { method, body } = call;
-    const { throttledMs, retry, ...control } = attempt;
+    const { throttledMs, retry, trace, ...control } = attempt;
     const { server, disableCompression } = this.#config;
     const headers: Record<string, string | readonly string[]> = { ...this.#headers };
     headers.accept = call.accept ?? 'application/json';
@@ -163,7 +167,9 @@ export class Requester {
     const startedAt = systemClock.monotonic();
     let code = 0;
     try {
-      const response = await this.#transport.send({ method, path, headers, body, ...control }, credential);
+      const send = (): Promise<HttpResponse> =>
+        this.#transport.send({ method, path, headers, body, ...control }, credential);
+      const response = await (trace ? trace(headers, send) : send());
       code = response.status;
       if (response.headers.warning)
         this.#logger.warn({ ...call.action }, `the server warns: ${response.headers.warning}`);

@@ -3,7 +3,7 @@ import { register } from 'node:module';
 
 const HOOK = `
   export async function load(url, context, next) {
-    if (/dist.((cli|protect|testing)[/]|vendor.(?!encoding|heap-js))|node_modules.(commander|prom-client)/.test(url))
+    if (/dist.((cli|protect|testing)[/]|vendor.(?!encoding|heap-js))|node_modules.(commander|prom-client|@opentelemetry)/.test(url))
       throw new Error('importing kinform loads ' + url);
     return next(url, context);
   }`;
