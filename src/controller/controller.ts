@@ -11,6 +11,7 @@ import { type Cache, requireMetadata } from './caches.ts';
 import { watchChildren, watchLabelChildren } from './children.ts';
 import { type Definition, declaredNeed } from './definition.ts';
 import { informerSource } from './informer-source.ts';
+import type { Inspection } from './inspection/types.ts';
 import { childNeeds, primaryNeeds } from './needs.ts';
 import type {
   ControllerOptions,
@@ -31,6 +32,7 @@ export interface Host {
   /** Throws once the manager has been run. */
   checkOpen(): void;
   trigger(definition: Definition, key: string, options: AddOptions): void;
+  inspect(definition: Definition, key: string): Inspection;
 }
 
 const SCOPE = ['namespaces', 'labelSelector', 'fieldSelector', 'resyncMs', 'optional'];
@@ -200,6 +202,11 @@ export class Controller<T extends KubeObject = KubeObject> {
   /** Asks for a reconcile, for a cause outside the cluster. It does nothing while this process does not lead. */
   trigger(ref: ObjectRef, options: AddOptions = {}): void {
     this.#host.trigger(this.definition, this.#keyOf(ref, undefined), options);
+  }
+
+  /** Says why a key ran, or why not: its state in this process, its last runs, and what it tracks. It changes nothing. */
+  inspect(ref: ObjectRef): Inspection {
+    return this.#host.inspect(this.definition, this.#keyOf(ref, undefined));
   }
 
   #keyOf(ref: ObjectRef, fallback: string | undefined): string {

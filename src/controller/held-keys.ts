@@ -41,6 +41,16 @@ export class HeldKeys {
     });
   }
 
+  keys(): Iterable<string> {
+    return this.#holds.keys();
+  }
+
+  /** What the key waits for. Undefined if it is not held, or has been resumed and has yet to run. */
+  blockerOf(key: string): Blocker | undefined {
+    const first = this.#holds.get(key)?.blockers[0];
+    return first && this.#waiting.has(first) ? first : undefined;
+  }
+
   /** The key has had a run that nothing held up. */
   release(key: string): void {
     this.#holds.get(key)?.cancel();

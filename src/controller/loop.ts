@@ -7,6 +7,7 @@ import { abortable, type Fence, Scope } from '../core/abort.ts';
 import { TimeoutError, toError } from '../core/errors.ts';
 import { nextSlot } from '../core/event-loop.ts';
 import { withFields } from '../core/logger.ts';
+import { outsideRun } from '../core/tracing.ts';
 import { EventRecorder } from '../events/recorder.ts';
 import type { AddOptions, QueueObserver } from '../queue/options.ts';
 import { WorkQueue } from '../queue/work-queue.ts';
@@ -21,6 +22,8 @@ import { Departures } from './departures.ts';
 import { dispatch } from './dispatch.ts';
 import { HotLoopError, ObsoleteError, StaleCacheError, TerminalError } from './errors.ts';
 import { HeldKeys } from './held-keys.ts';
+import type { LoopParts } from './inspection/inspector.ts';
+import { RunLog } from './inspection/run-log.ts';
 import type { ErrorSource } from './options.ts';
 import { Scheduler } from './scheduler.ts';
 import type { TriggerSink } from './source.ts';
@@ -55,12 +58,15 @@ export interface LoopSetup {
 export class Loop {
   readonly queue: WorkQueue;
   readonly tracked: TrackedReads;
+  /** For `inspect` and the debug page. */
+  readonly parts: LoopParts;
   readonly #definition: Definition;
   readonly #setup: LoopSetup;
   readonly #scheduler: Scheduler;
   readonly #recorder: EventRecorder;
   readonly #departures: Departures;
   readonly #held: HeldKeys;
+  readonly #log: RunLog;
   /** By key; see `Run.fingerprints`. */
   readonly #fingerprints = new Map<string, ReadonlySet<string>>();
 
@@ -88,6 +94,18 @@ export class Loop {
         report(error, { controller, key });
       },
     });
+    this.#log = new RunLog(definition, kube.clock);
+    const { queue, tracked } = this;
+    const isPaused = (): boolean => setup.pause() !== undefined;
+    this.parts = {
+      queue,
+      tracked,
+      isPaused,
+      scheduler: this.#scheduler,
+      held: this.#held,
+      log: this.#log,
+      clock: kube.clock,
+    };
   }
 
   trigger(key: string, { priority, delayMs }: AddOptions): void {
@@ -142,11 +160,17 @@ export class Loop {
     return [...own, ...parts.filter(({ name }) => name === undefined)];
   }
 
-  async #work(key: string): Promise<void> {
+  #work(key: string): Promise<void> {
+    const scope = new Scope(this.#setup.fence.signal);
+    const run = this.#runOf(key, scope.signal);
+    return this.#log.during(run, () => this.#carryOut(run, scope));
+  }
+
+  async #carryOut(run: Run, scope: Scope): Promise<void> {
+    const { key } = run;
     const { kube, fence, tracker, observer } = this.#setup;
     const { timeoutMs, primary, tracksInformer } = this.#definition;
     const startedAt = kube.clock.monotonic();
-    const scope = new Scope(fence.signal);
     // This one aborts when the loop stops waiting for a run that ignores its own signal.
     const abandon = new Scope(fence.signal);
     scope.deadline(kube.clock, timeoutMs, () => {
@@ -155,7 +179,6 @@ export class Loop {
       abandon.deadline(kube.clock, Math.min(timeoutMs, ABANDON_AFTER_MS), () => error);
       return error;
     });
-    const run = this.#runOf(key, scope.signal);
     // Only the parts that were unconfirmed before the run began can put it off.
     let lastEarlier = tracker.newestUnconfirmed;
     let blockers: readonly Blocker[] | undefined;
@@ -173,36 +196,33 @@ export class Loop {
     const start = (): ReturnType<typeof dispatch> => dispatch(run, this.#departures);
     const checksReads = tracksInformer || lastEarlier !== undefined;
     let outcome: Outcome;
+    let error: Error | undefined;
     try {
       const result = await abortable(checksReads ? withReadCheck(check, start) : start(), abandon.signal);
       scope.signal.throwIfAborted();
       outcome = { type: 'success', ...result };
     } catch (thrown) {
-      outcome = blockers
-        ? { type: 'held', reasons: run.reasons }
-        : this.#failed(run, scope.signal.aborted ? scope.signal.reason : thrown);
+      error = toError(scope.signal.aborted ? scope.signal.reason : thrown);
+      outcome = blockers ? { type: 'held', reasons: run.reasons } : this.#failed(run, error);
     }
     lastEarlier = undefined;
     scope.dispose();
     abandon.dispose();
     if (blockers) this.#held.hold(key, blockers);
     else this.#held.release(key);
-    this.#end(run, outcome, kube.clock.monotonic() - startedAt);
+    this.#end(run, outcome, error, kube.clock.monotonic() - startedAt);
   }
 
-  #end(run: Run, outcome: Outcome, durationMs: number): void {
-    const { key, reasons, writer, calls, fingerprints, logger } = run;
+  #end(run: Run, outcome: Outcome, error: Error | undefined, durationMs: number): void {
+    const { key, calls, fingerprints } = run;
     if (fingerprints.used.size > 0) this.#fingerprints.set(key, fingerprints.used);
     const name = nameOf(key);
     const isCached = this.#definition.primary.sourceOf(name.namespace)?.store.get(name) !== undefined;
     if (!isCached) this.#fingerprints.delete(key);
-    run.reads.end(isCached && run.hasObject ? (outcome.type === 'success' ? 'succeeded' : 'failed') : 'gone');
+    const hasObject = isCached && run.hasObject;
+    run.reads.end(hasObject ? (outcome.type === 'success' ? 'succeeded' : 'failed') : 'gone');
     calls.end();
-    const requeueAfterMs = outcome.type === 'success' ? outcome.requeueAfterMs : undefined;
-    logger.debug(
-      { reasons, writes: writer.writes, outcome: outcome.type, requeueAfterMs, durationMs: Math.round(durationMs) },
-      'a reconcile ended',
-    );
+    this.#log.end(run, { outcome, error, durationMs, hasObject });
     if (outcome.type !== 'held') this.#setup.observer?.reconciled(outcome, durationMs);
     this.#scheduler.end(key, outcome);
   }
@@ -246,10 +266,9 @@ export class Loop {
       fingerprints: { earlier: this.#fingerprints.get(key), used: new Set() },
       event: (event, reconciled) => {
         const { apiVersion, kind } = definition.primary.resource;
-        this.#recorder.record(
-          event.about ?? (reconciled && { apiVersion, kind, metadata: reconciled.metadata }),
-          event,
-        );
+        const about = event.about ?? (reconciled && { apiVersion, kind, metadata: reconciled.metadata });
+        // The recorder goes on to write the Events of other keys.
+        outsideRun(() => this.#recorder.record(about, event));
       },
     };
   }

@@ -44,12 +44,23 @@ export class Scheduler {
     else judge();
   }
 
+  /** The reasons that a run of the key would have if it began now. */
+  reasonsOf(key: string): readonly ReconcileReason[] {
+    const { reasons } = this.#states.get(key) ?? IDLE;
+    return reasons.length > 0 ? reasons : [{ type: this.#queue.failures(key) > 0 ? 'retry' : 'requeue' }];
+  }
+
+  /** Whether a cause other than a retry or a requeue asks for a run. An echo during a run is not in the queue yet. */
+  hasReasons(key: string): boolean {
+    return (this.#states.get(key) ?? IDLE).reasons.length > 0;
+  }
+
   /** Starts the run of a taken key, and returns its reasons. */
   begin(key: string): readonly ReconcileReason[] {
-    const { reasons } = this.#states.get(key) ?? IDLE;
+    const reasons = this.reasonsOf(key);
     this.#queue.absorb(key);
     this.#step(key, { type: 'begin', expectsEchoes: this.#authors.get(key)?.expectsEchoes ?? false });
-    return reasons.length > 0 ? reasons : [{ type: this.#queue.failures(key) > 0 ? 'retry' : 'requeue' }];
+    return reasons;
   }
 
   end(key: string, outcome: Outcome): void {

@@ -4,6 +4,8 @@ import type { Kube } from '../client/client.ts';
 import type { Cache } from '../controller/caches.ts';
 import { RestMapper } from '../controller/context/rest-mapper.ts';
 import type { Definition } from '../controller/definition.ts';
+import { inspect, type LoopParts } from '../controller/inspection/inspector.ts';
+import type { Inspection } from '../controller/inspection/types.ts';
 import { Loop, type LoopObserver } from '../controller/loop.ts';
 import { onAbort, Scope, sleep } from '../core/abort.ts';
 import { systemClock } from '../core/clock.ts';
@@ -40,6 +42,15 @@ export class LeaderWork {
 
   get isLeader(): boolean {
     return this.#leading && (this.#setup.elector?.isLeader ?? true);
+  }
+
+  /** Undefined while this process does not lead. */
+  partsOf(definition: Definition): LoopParts | undefined {
+    return this.isLeader ? this.loops.get(definition)?.parts : undefined;
+  }
+
+  inspect(definition: Definition, key: string): Inspection {
+    return inspect(definition, this.partsOf(definition), key);
   }
 
   /** Resolves once `setup.stopping` has aborted and the work has wound down. */

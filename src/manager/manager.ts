@@ -12,11 +12,11 @@ import { StoppedError, UsageError } from '../core/errors.ts';
 import { silentLogger } from '../core/logger.ts';
 import { checkKnown } from '../core/options.ts';
 import { LeaderElector } from '../election/elector.ts';
-import { Endpoints, type Page } from '../server/endpoints.ts';
 import { WebhookBuilder } from '../webhook/builder.ts';
 import type { AdmissionOptions } from '../webhook/options.ts';
 import { type ServerSettings, serverSettings } from '../webhook/settings.ts';
 import type { Converters } from '../webhook/types.ts';
+import { debugPages, type Inspectable } from './debug-pages.ts';
 import { warnOfMistakes } from './declaration-warnings.ts';
 import { Declarations } from './declarations.ts';
 import { LeaderWork } from './leader-work.ts';
@@ -27,6 +27,7 @@ import { preflight } from './preflight.ts';
 import { cacheProblems, failingChecks } from './readiness.ts';
 import { type Report, reporter } from './report.ts';
 import { startGroup, type Task } from './runnable-group.ts';
+import { Servers } from './servers.ts';
 import { checkManagerOptions, groupOf, onLoopback, probesOf, SHUTDOWN_TIMEOUT_MS } from './settings.ts';
 import { stderrLogger } from './stderr-logger.ts';
 import type { WebhookGroup } from './webhook-group.ts';
@@ -38,14 +39,15 @@ export class Manager {
   /** Makes informers that the manager starts, checks and measures. Controllers share them. */
   readonly cache: InformerFactory;
   /** The ports in use, once they are open. */
-  readonly ports: { probes?: number; metrics?: number; webhooks?: number } = {};
+  readonly ports: { probes?: number; metrics?: number; webhooks?: number; debug?: number } = {};
   readonly #kube: Kube;
   readonly #elector: LeaderElector | undefined;
   readonly #report: Report;
   readonly #declared: Declarations;
   readonly #leaderWork: LeaderWork;
   readonly #checks = new Map<string, () => boolean>();
-  readonly #endpoints: Endpoints;
+  readonly #controllers: Inspectable[] = [];
+  readonly #servers: Servers;
   #options: ManagerOptions;
   /** In a test, the client that installs what the manager needs. */
   #admin: Kube | undefined;
@@ -58,7 +60,7 @@ export class Manager {
     const { namespaces, resyncMs, leaderElection, onError, logger } = checkManagerOptions(options);
     this.#kube = kube.withLogger(logger ?? (kube.logger === silentLogger ? stderrLogger(kube.clock) : kube.logger));
     this.#options = options;
-    this.#endpoints = new Endpoints(this.#kube.logger);
+    this.#servers = new Servers(this.#kube.logger);
     this.#report = reporter(this.#kube.logger, onError);
     this.#elector = leaderElection && new LeaderElector(this.#kube, leaderElection);
     this.cache = new InformerFactory(this.#kube, { namespaces, resyncMs, onError: (error) => this.#report(error, {}) });
@@ -92,12 +94,14 @@ export class Manager {
       fieldManager: this.#kube.fieldManager,
       checkOpen: () => this.#checkOpen(),
       trigger: (definition, key, how) => this.#leaderWork.loops.get(definition)?.trigger(key, how),
+      inspect: (definition, key) => this.#leaderWork.inspect(definition, key),
     };
     const controller = new Controller(host, source, options);
     if (this.#declared.definitions.some(({ name }) => name === controller.name)) {
       throw new UsageError(`there is already a controller named "${controller.name}"; give this one a name`);
     }
     this.#declared.definitions.push(controller.definition);
+    this.#controllers.push(controller);
     return controller;
   }
 
@@ -204,25 +208,26 @@ export class Manager {
     await this.#webhooks?.stop(this.#admin);
     await this.cache.stop();
     await stopServers();
-    await this.#endpoints.close();
+    await this.#servers.close();
     this.#metrics?.stop();
     for (const name of SIGNALS) process.off(name, shutDown);
     if (failures.length > 0) throw failures[0];
   }
 
   async #listen(signal: AbortSignal): Promise<void> {
-    const { metrics, webhooks } = this.#options;
+    const { metrics, webhooks, debug } = this.#options;
     const probes = probesOf(this.#options);
     signal.throwIfAborted();
     if (probes) {
-      const pages = {
-        '/healthz': () => verdict([]),
-        '/readyz': () => verdict(this.#problems()),
-        ...(webhooks && { '/readyz/webhooks': () => verdict(this.#webhookProblems()) }),
-      };
-      this.ports.probes = await this.#endpoints.serve(probes, pages);
+      this.ports.probes = await this.#servers.serveProbes(probes, {
+        '/healthz': () => [],
+        '/readyz': () => this.#problems(),
+        ...(webhooks && { '/readyz/webhooks': () => this.#webhookProblems() }),
+      });
     }
     if (metrics) await this.#measure(metrics);
+    if (debug)
+      this.ports.debug = await this.#servers.serveDebug(debug, debugPages(this.#controllers, this.#leaderWork));
   }
 
   async #checkAccess(signal: AbortSignal): Promise<void> {
@@ -268,9 +273,8 @@ export class Manager {
       caches: () => this.#declared.caches,
       queueOf: (definition) => this.#leaderWork.loops.get(definition)?.queue,
     });
-    const { registry } = this.#metrics;
-    const page = async (): Promise<Page> => ({ contentType: registry.contentType, body: await registry.metrics() });
-    if (port !== undefined) this.ports.metrics = await this.#endpoints.serve({ host, port }, { '/metrics': page });
+    if (port !== undefined)
+      this.ports.metrics = await this.#servers.serveMetrics({ host, port }, this.#metrics.registry);
   }
 
   #problems(): string[] {
@@ -301,8 +305,4 @@ export class Manager {
     if (this.#phase !== 'new')
       throw new UsageError('this manager has been run; declare everything first, and run it once');
   }
-}
-
-function verdict(problems: readonly string[]): Page {
-  return problems.length === 0 ? { body: 'ok\n' } : { status: 503, body: `${problems.join('\n')}\n` };
 }

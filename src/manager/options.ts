@@ -11,6 +11,14 @@ export interface MetricsOptions extends Partial<ListenOptions> {
   readonly registry?: Registry | undefined;
 }
 
+/** Where the debug page is served. */
+export interface DebugOptions {
+  /** 0 picks a free one; see `ports` on the manager. It cannot be the port of the probes or the metrics. */
+  readonly port: number;
+  /** Default: 127.0.0.1, which `kubectl port-forward` reaches. The page has no authentication. */
+  readonly host?: string | undefined;
+}
+
 export interface ManagerOptions extends Pick<FactoryOptions, 'namespaces' | 'resyncMs'> {
   /** Without it, this process acts as the only one. */
   readonly leaderElection?: LeaderElectionOptions | undefined;
@@ -18,6 +26,8 @@ export interface ManagerOptions extends Pick<FactoryOptions, 'namespaces' | 'res
   readonly probes?: ListenOptions | undefined;
   /** Collects metrics, and serves `/metrics` if a port is given. It may be the probes' port. */
   readonly metrics?: MetricsOptions | undefined;
+  /** Serves what `controller.inspect` gives, without any object's content. Default: off. */
+  readonly debug?: DebugOptions | undefined;
   /** Serves what `manager.webhook` and `manager.conversion` declare. */
   readonly webhooks?: WebhookServerOptions | undefined;
   /** `false` skips the check of permissions at start. */

@@ -9,10 +9,20 @@ export const SHUTDOWN_TIMEOUT_MS = 20_000;
 export const PROBES_PORT_VARIABLE = 'KINFORM_PROBES_PORT';
 
 const DURATIONS = ['resyncMs', 'maxStaleMs', 'syncTimeoutMs', 'shutdownTimeoutMs'] as const;
-const OTHERS = ['namespaces', 'leaderElection', 'probes', 'metrics', 'webhooks', 'preflight', 'logger', 'onError'];
+const OTHERS = [
+  'namespaces',
+  'leaderElection',
+  'probes',
+  'metrics',
+  'debug',
+  'webhooks',
+  'preflight',
+  'logger',
+  'onError',
+];
 
 export function checkManagerOptions(options: ManagerOptions): ManagerOptions {
-  const { probes, metrics } = options;
+  const { probes, metrics, debug } = options;
   checkKnown('a manager', options, [...OTHERS, ...DURATIONS]);
   for (const name of DURATIONS) checkDuration(name, options[name] ?? 0);
   if (probes !== undefined) {
@@ -22,6 +32,15 @@ export function checkManagerOptions(options: ManagerOptions): ManagerOptions {
   if (metrics !== undefined) {
     checkKnown('metrics', metrics, ['port', 'host', 'registry']);
     if (metrics.port !== undefined || !metrics.registry) checkPort('metrics', metrics.port);
+  }
+  if (debug !== undefined) {
+    checkKnown('debug', debug, ['port', 'host']);
+    checkPort('debug', debug.port);
+    if (debug.port !== 0 && [probes?.port, metrics?.port].includes(debug.port)) {
+      throw new UsageError(
+        `the debug page needs a port of its own, and ${debug.port} serves the probes or the metrics`,
+      );
+    }
   }
   return options;
 }
@@ -33,13 +52,14 @@ export function probesOf({ probes }: ManagerOptions): ListenOptions | undefined 
 
 /** The same options, with every server on a free port of loopback and the webhooks registered there. */
 export function onLoopback(options: ManagerOptions): ManagerOptions {
-  const { probes, metrics, webhooks } = options;
+  const { probes, metrics, debug, webhooks } = options;
   const free = { host: '127.0.0.1', port: 0 };
   const noFiles = { certFile: undefined, keyFile: undefined, caFile: undefined, reloadMs: undefined };
   return {
     ...options,
     probes: probes && free,
     metrics: metrics?.port === undefined ? metrics : { ...metrics, ...free },
+    debug: debug && free,
     webhooks: webhooks && { ...webhooks, ...free, ...noFiles, url: `https://${free.host}` },
   };
 }

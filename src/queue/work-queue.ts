@@ -204,6 +204,22 @@ export class WorkQueue<K extends NonNullable<unknown> = string> {
     if (this.#waiting.get(key)?.dueAt !== undefined) this.#waiting.delete(key);
   }
 
+  /** @internal The keys that are taken, and then those that wait. */
+  keys(): Set<K> {
+    return new Set([...this.#active.keys(), ...this.#waiting.keys()]);
+  }
+
+  /** @internal */
+  isTaken(key: K): boolean {
+    return this.#active.has(key);
+  }
+
+  /** @internal How long until a waiting key is due: 0 if it is, and undefined if the key does not wait. */
+  dueInMs(key: K): number | undefined {
+    const entry = this.#waiting.get(key);
+    return entry && Math.max(0, (entry.dueAt ?? this.#timetable.timeOf(entry)) - this.#clock.monotonic());
+  }
+
   /** @internal */
   readyAt(priority: Priority): number {
     return this.#lanes.sizeOf(priority);

@@ -2,11 +2,9 @@ import { KinformError, toError } from '../core/errors.ts';
 import type { Logger } from '../core/logger.ts';
 import { HttpServer } from './http-server.ts';
 import type { ListenOptions } from './options.ts';
-import { PAGE_GRACE_MS, type Page, pageHandler } from './pages.ts';
+import { PAGE_GRACE_MS, type Page, pageHandler, type Route } from './pages.ts';
 
-export type { ListenOptions, Page };
-
-type Route = () => Page | Promise<Page>;
+export type { ListenOptions, Page, Route };
 
 interface Endpoint {
   readonly server: HttpServer;
@@ -17,9 +15,12 @@ interface Endpoint {
 /** The manager's HTTP servers. Pages given the same host and port share one. */
 export class Endpoints {
   readonly #endpoints = new Map<string, Endpoint>();
+  readonly #what: string;
   readonly #logger: Logger;
 
-  constructor(logger: Logger) {
+  /** `what` names the pages in an error. */
+  constructor(what: string, logger: Logger) {
+    this.#what = what;
     this.#logger = logger;
   }
 
@@ -33,7 +34,7 @@ export class Endpoints {
       return await endpoint.listening;
     } catch (cause) {
       this.#endpoints.delete(address);
-      throw new KinformError(`cannot serve probes or metrics on port ${port}: ${toError(cause).message}`, { cause });
+      throw new KinformError(`cannot serve ${this.#what} on port ${port}: ${toError(cause).message}`, { cause });
     }
   }
 

@@ -102,7 +102,7 @@ test('a new certificate is served without a restart', async () => {
 });
 
 test('endpoints of one address share a server, even when they are opened at the same time', async () => {
-  const endpoints = new Endpoints(silentLogger);
+  const endpoints = new Endpoints('pages', silentLogger);
   onTestFinished(() => endpoints.close());
   const [a, b] = await Promise.all(['/a', '/b'].map((body) => endpoints.serve(LOCAL, { [body]: () => ({ body }) })));
   expect(a).toBe(b);

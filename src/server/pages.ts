@@ -10,8 +10,10 @@ export interface Page {
   readonly body: string;
 }
 
-/** The function that makes the page of each path. */
-export type Routes = ReadonlyMap<string, () => Page | Promise<Page>>;
+/** Makes the page of one path. */
+export type Route = (query: URLSearchParams) => Page | Promise<Page>;
+
+export type Routes = ReadonlyMap<string, Route>;
 
 export interface PageOptions {
   /** Serves a page for every method. Default: any method but GET and HEAD gets 405. */
@@ -23,18 +25,20 @@ export interface PageOptions {
 /** How long a shutdown waits for pages in progress. A scrape that hangs must not hold the process. */
 export const PAGE_GRACE_MS = 1000;
 
-/** Answers each request with the page of its path. The query is ignored, and routes may be added later. */
+/** Answers each request with the page of its path. Routes may be added later. */
 export function pageHandler(routes: Routes, options: PageOptions = {}): Handler {
   const { anyMethod = false, describeFailure = (error: Error): string => error.message } = options;
   const pageFor = async (url: string, method: string | undefined): Promise<Page> => {
-    const route = routes.get(url.replace(/\?.*/s, ''));
+    const path = url.replace(/\?.*/s, '');
+    const route = routes.get(path);
     if (!route) return { status: 404, body: 'not found\n' };
-    return anyMethod || method === 'GET' || method === 'HEAD' ? route() : { status: 405, body: 'use GET\n' };
+    if (!(anyMethod || method === 'GET' || method === 'HEAD')) return { status: 405, body: 'use GET\n' };
+    return route(new URLSearchParams(url.slice(path.length)));
   };
   const failure = (error: unknown): Page => ({ status: 500, body: `${describeFailure(toError(error))}\n` });
   return async ({ url = '', method }, response) => {
     const { status = 200, contentType = 'text/plain; charset=utf-8', body } = await pageFor(url, method).catch(failure);
-    response.writeHead(status, { 'content-type': contentType }).end(body);
+    response.writeHead(status, { 'content-type': contentType, 'x-content-type-options': 'nosniff' }).end(body);
     // A pipelined response whose connection has ended never finishes, so this wait needs a limit.
     await finished(response, { signal: AbortSignal.timeout(PAGE_GRACE_MS) }).catch(() => {});
   };
