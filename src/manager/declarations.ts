@@ -35,9 +35,14 @@ export class Declarations {
     return this.#factory.informers as Cache[];
   }
 
-  /** The resources that it reconciles, owns, reviews or converts. The operator ships the CRDs of the defined ones. */
+  /**
+   * The resources that it reconciles, owns, reviews or converts. The operator ships the CRDs of the defined ones.
+   * Whether an optional resource's CRD is installed is for someone else to decide.
+   */
   get ownResources(): Resource[] {
-    const controlled = this.definitions.flatMap(({ primary, children }) => [primary, ...children]);
+    const controlled = this.definitions
+      .flatMap(({ primary, children }) => [primary, ...children])
+      .filter(({ query }) => !query.optional);
     return [
       ...new Set([...[...controlled, ...this.#hooks].map(({ resource }) => resource), ...this.conversions.resources]),
     ];
