@@ -52,14 +52,13 @@ test.concurrent('all namespaces share one poll, which logs nothing and gets no e
   await s.factory.setNamespaces(['a', 'b', 'c', 'd', 'e', 'f']);
   const before = s.proxy.requests.length;
   await t.expect.poll(() => s.proxy.requests[before]?.status).toBe(200);
-  // With a poll each, all six would have asked before any asked twice.
-  await t.expect.poll(() => s.proxy.requests[before + 1]?.status).toBe(200);
-  const unanswered = s.proxy.inject({ hang: true });
-  await t.expect.poll(() => unanswered.hits).toBe(1);
-  t.expect(s.proxy.requests.slice(before).map(({ path }) => path)).toEqual(['/apis', '/apis', '/apis']);
+  t.expect(s.proxy.requests.slice(before).filter(({ path }) => path !== '/apis')).toEqual([]);
   t.expect(s.lines).toEqual(['info: an optional resource is not served']);
   t.expect(s.served).toEqual([[false, 0]]);
   t.expect(s.things.freshness).toMatchObject({ state: 'synced', reconnects: 0, relists: 0 });
+  // With a poll each, one failure would break only one of them.
+  s.proxy.inject({ match: ({ path }) => path === '/apis', times: 1, respond: { status: 503 } });
+  await t.expect.poll(() => s.things.freshness.reconnects).toBe(6);
 });
 
 test.concurrent('a version that is no longer served empties an optional informer, and not a required one', async (t) => {
