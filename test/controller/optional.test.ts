@@ -18,7 +18,11 @@ test('a leader starts without the CRD, and only the keys that asked run as it co
   manager
     .controller(Widget)
     .tracks(Thing, optional)
-    .reconcile(({ metadata: { name } }, ctx) => void runs[name].push(name === 'indifferent' || ctx.served(Thing)));
+    .reconcile(({ metadata: { name } }, ctx) => {
+      // A new leader's read waits until the cache has caught up, which a missing kind's must do too.
+      ctx.list(Thing);
+      runs[name].push(name === 'indifferent' || ctx.served(Thing));
+    });
   for (const [name, namespace] of Object.entries({ a, b, indifferent: a })) {
     await admin.create(Widget, { metadata: { namespace, name } });
   }
