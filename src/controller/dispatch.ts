@@ -103,7 +103,8 @@ async function releaseStranded(run: Run): Promise<ReconcileResult> {
   const { primary, finalizers } = definition;
   const name = nameOf(key);
   const source = primary.sourceOf(name.namespace);
-  if (!source) return {};
+  // The objects of an optional resource leave the cache when it is no longer served, and nothing can be read then.
+  if (!source || !primary.served) return {};
   const live = await kube.get(primary.resource, name, { signal }).catch(undefinedIfMissing);
   const held = [...finalizers].filter(([finalizer]) => live?.metadata.finalizers?.includes(finalizer));
   if (!live || held.length === 0) return {};

@@ -30,8 +30,9 @@ export async function install(setup: InstallSetup): Promise<void> {
   const { admin, declared, webhooks, signal } = setup;
   const { conversions, hooks, ownResources, caches } = declared;
   const [kube, replacesService] = [admin ?? setup.kube, admin !== undefined];
-  // A test's cluster also lacks the CRDs of other operators, which this one only reads.
-  const crds = crdsOf([...ownResources, ...(admin ? caches.map(({ resource }) => resource) : [])]);
+  // A test's cluster also lacks the CRDs of other operators, which this one only reads. The test installs optional ones.
+  const read = admin ? caches.filter(({ query }) => !query.optional) : [];
+  const crds = crdsOf([...ownResources, ...read.map(({ resource }) => resource)]);
   checkConvertible(crds, conversions);
   const applied = await Promise.all(crds.map((crd) => applyUnlessForeign(crd, { ...setup, kube })));
   if (webhooks) {

@@ -1,9 +1,9 @@
-import { defineResource, Manager, offlineClient, PreflightError } from 'kinform';
+import { defineResource, Manager, offlineClient, PreflightError, Secret } from 'kinform';
 import { FakeClock } from 'kinform/testing';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { optionalKind } from '../support/optional-kind.ts';
-import { freshNamespace } from '../support/plane.ts';
+import { freshNamespace, uniqueName } from '../support/plane.ts';
 import { admin, customKind, elected, onDemand, plane, setUp, userWho } from './harness.ts';
 
 const Widget = await customKind();
@@ -122,4 +122,54 @@ test("the manifests have the rights for an optional kind, and not its CRD, which
   const crds = manifests.filter(({ kind }) => kind === 'CustomResourceDefinition');
   expect(crds.map(({ metadata }) => metadata.name)).toEqual(['apps.example.com']);
   expect(manifests.flatMap(({ rules = [] }) => rules.flatMap(({ resources }) => resources))).toContain('monitors');
+});
+
+test('an optional primary that is no longer served loses no child and has no cleanup, and is taken up again', async () => {
+  const { Thing, install, serve } = optionalKind(plane, admin);
+  await install();
+  const { manager, make, start, all, errors } = await setUp();
+  const calls = [];
+  manager
+    .controller(Thing, { ...optional, labelSelector: '!ignored' })
+    .owns(Secret)
+    .finalizer('example.com/clean', () => void calls.push('clean'), { onLeave: 'cleanup' })
+    .onGone(() => void calls.push('gone'))
+    .reconcile(async (_, ctx) => {
+      await ctx.apply(Secret, { metadata: { name: 'child' } }, { owner: 'label' });
+      calls.push('run');
+    });
+  await make(Thing, 't');
+  await start();
+  await expect.poll(() => calls).toContain('run');
+  const children = await all(Secret);
+  await serve(false);
+  await expect.poll(() => calls.at(-1)).toBe('gone');
+  await expect.poll(() => errors[0]?.name).toBe('NotFoundError');
+  await serve(true);
+  await expect.poll(() => calls.at(-1)).toBe('run');
+  expect([await all(Secret), calls.includes('clean')]).toEqual([children, false]);
+});
+
+test("the test kit leaves an optional kind's CRD for the test to install", async () => {
+  const group = `${uniqueName()}.example.com`;
+  const Monitor = defineResource({
+    group,
+    version: 'v1',
+    kind: 'Monitor',
+    plural: 'monitors',
+    namespaced: true,
+    spec: z.object({}),
+  });
+  const { manager, make } = await setUp();
+  const answers = [];
+  manager
+    .controller(Widget)
+    .reads(Monitor, optional)
+    .reconcile((_, ctx) => void answers.push(ctx.served(Monitor)));
+  await make(Widget, 'w');
+  const running = await plane.run(manager);
+  onTestFinished(() => running.stop());
+  await expect.poll(() => answers).toEqual([false]);
+  await plane.installCrd(Monitor);
+  await expect.poll(() => answers).toEqual([false, true]);
 });
