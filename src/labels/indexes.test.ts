@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { LabelIndex, matchesSelector, SelectorIndex } from './index.ts';
+import { LabelIndex, matchesSelector, parseSelector, SelectorIndex } from './index.ts';
 
 const range = (length, make) => Array.from({ length }, (_, i) => make(i));
 const key = fc.constantFrom('a', 'b', 'c', 'constructor');
@@ -20,8 +20,14 @@ const id = fc.nat(7);
 const steps = (set, query) =>
   fc.array(fc.record({ id, namespace, set: fc.option(fc.tuple(set), { freq: 4 }), query }), { size: 'medium' });
 
-test('SelectorIndex agrees with trying every selector', () => {
-  const property = fc.property(steps(selector, fc.tuple(namespace, labels)), (script) => {
+/** From few terms, so that selectors often share a path, and branches are made and folded away. */
+const similarSelector = fc.subarray(['a=1', 'b', 'b in (1,2)', 'c>1', 'c notin (1,x)', '!constructor']).map(String);
+
+test.each([
+  ['any', selector],
+  ['similar', similarSelector],
+])('SelectorIndex agrees with trying every selector, among %s ones', (_, selectors) => {
+  const property = fc.property(steps(selectors, fc.tuple(namespace, labels)), (script) => {
     const index = new SelectorIndex();
     const model = new Map();
     for (const { id, namespace, set, query } of script) {
@@ -103,4 +109,15 @@ test('every term of a very long selector counts, and an invalid one keeps the la
   expect(() => index.set('long', '', 'a in')).toThrow('needs "("');
   expect(index.match('', all)).toEqual(['long']);
   expect(index.match('', { ...all, k99: 'other' })).toEqual([]);
+});
+
+test('selectors that share more terms than the trie is deep are told apart, without deep recursion', () => {
+  const index = new SelectorIndex();
+  const shared = range(20_000, (i) => ({ key: `k${i}`, operator: 'DoesNotExist', values: [] }));
+  for (const name of ['x', 'y', 'z']) index.set(name, '', [...shared, ...parseSelector(`last!=${name}`)]);
+  expect(index.match('', { last: 'x' }).sort()).toEqual(['y', 'z']);
+  index.delete('y');
+  index.delete('x');
+  expect(index.match('', { last: 'x' })).toEqual(['z']);
+  expect(index.match('', { k19999: '' })).toEqual([]);
 });

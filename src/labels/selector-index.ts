@@ -1,18 +1,37 @@
 import type { Labels } from './label.ts';
 import { Multimap } from './multimap.ts';
-import { formatRequirement, meets, meetsAll, needsKey, type Requirement } from './requirement.ts';
+import { formatRequirement, meets, needsKey, type Requirement } from './requirement.ts';
 import { type Selector, toRequirements } from './selector.ts';
 
-/** A node of a trie whose edges are terms. Labels reach it when they meet every term on the way from the root. */
-interface Node<V> {
-  /** The edge's term as text; for a root, its namespace. */
+/** A requirement, held once for all the selectors that have it. */
+interface Term extends Requirement {
+  /** The requirement as text. */
   readonly name: string;
-  readonly edge?: { readonly parent: Node<V>; readonly term: Requirement };
-  children?: Map<string, Node<V>>;
-  /** The children again, under what labels must have to reach them: `key=value`, `key`, or nothing. */
-  byTrigger?: Multimap<Node<V>>;
-  /** The selectors that end here, each with its terms past the depth limit. */
-  values?: Map<V, readonly Requirement[]>;
+  users: number;
+}
+
+/** One selector. Its terms are its path through the trie. */
+interface Entry<V> {
+  readonly value: V;
+  readonly namespace: string;
+  readonly terms: readonly Term[];
+}
+
+/**
+ * A node of a trie whose edges are terms. Labels reach it when they meet every term on the way from the root.
+ * A selector that shares the rest of its path with no other stands there itself, in place of a chain of branches.
+ */
+type Node<V> = Branch<V> | Entry<V>;
+
+class Branch<V> {
+  /** How many selectors are here or below. */
+  size = 0;
+  /** By the name of the edge's term. Labels lead straight to the names `key=value` and `key`. */
+  readonly children = new Map<string, Node<V>>();
+  /** The terms of the other edges, under what labels must have to meet them: `key=value`, `key`, or nothing. */
+  byTrigger: Multimap<Term> | undefined;
+  /** The selectors that end here, or that go on past the depth limit. */
+  ended: Set<Entry<V>> | undefined;
 }
 
 const MAX_DEPTH = 32;
@@ -24,9 +43,8 @@ const ALWAYS = '';
  */
 export class SelectorIndex<V> {
   readonly #roots = new Map<string, Node<V>>();
-  readonly #entries = new Map<V, { readonly leaf: Node<V>; readonly exclusions: readonly string[] }>();
-  /** How many selectors have each negative term. */
-  readonly #popularity = new Map<string, number>();
+  readonly #entries = new Map<V, Entry<V>>();
+  readonly #terms = new Map<string, Term>();
 
   /** Adds `value`, or replaces its selector; an invalid selector changes nothing. Cluster-scoped is the namespace `''`. */
   set(value: V, namespace: string, selector: Selector | readonly Requirement[]): void {
@@ -34,37 +52,28 @@ export class SelectorIndex<V> {
     this.delete(value);
     // Exact terms go first, as a lookup follows few of them. Most labels pass a negative term, so
     // those go last, the most shared first, where one failure rules out the most selectors.
-    const positive = requirements.filter(needsKey).sort((a, b) => breadth(a) - breadth(b));
+    const positive = requirements
+      .filter(needsKey)
+      .map((term) => this.#use(term))
+      .sort((a, b) => breadth(a) - breadth(b));
     const negative = requirements
       .filter((term) => !needsKey(term))
       .flatMap(splitValues)
-      .map((term) => ({ term, name: formatRequirement(term) }))
-      .sort((a, b) => (this.#popularity.get(b.name) ?? 0) - (this.#popularity.get(a.name) ?? 0));
-    const terms = [...positive, ...negative.map(({ term }) => term)];
-    const root = this.#roots.get(namespace) ?? { name: namespace };
-    this.#roots.set(namespace, root);
-    const leaf = terms.slice(0, MAX_DEPTH).reduce(childOf<V>, root);
-    leaf.values ??= new Map();
-    leaf.values.set(value, terms.slice(MAX_DEPTH));
-    const exclusions = negative.map(({ name }) => name);
-    this.#entries.set(value, { leaf, exclusions });
-    this.#tally(exclusions, 1);
+      .map((term) => this.#use(term))
+      .sort((a, b) => b.users - a.users);
+    const entry = { value, namespace, terms: positive.concat(negative) };
+    this.#entries.set(value, entry);
+    this.#roots.set(namespace, withEntry(this.#roots.get(namespace), entry, 0));
   }
 
   delete(value: V): void {
     const entry = this.#entries.get(value);
     if (!entry) return;
     this.#entries.delete(value);
-    this.#tally(entry.exclusions, -1);
-    entry.leaf.values?.delete(value);
-    for (let node = entry.leaf; !node.values?.size && !node.children?.size; node = node.edge.parent) {
-      if (!node.edge) {
-        this.#roots.delete(node.name);
-        return;
-      }
-      node.edge.parent.children?.delete(node.name);
-      for (const trigger of triggersOf(node.edge.term)) node.edge.parent.byTrigger?.delete(trigger, node);
-    }
+    for (const term of entry.terms) if (--term.users === 0) this.#terms.delete(term.name);
+    const root = withoutEntry(this.#roots.get(entry.namespace), entry, 0);
+    if (root) this.#roots.set(entry.namespace, root);
+    else this.#roots.delete(entry.namespace);
   }
 
   /** The values in `namespace` whose selectors match `labels`, in no set order. */
@@ -74,39 +83,74 @@ export class SelectorIndex<V> {
     if (!root) return found;
     const triggers = [ALWAYS];
     for (const [key, value] of Object.entries(labels ?? {})) triggers.push(key, `${key}=${value}`);
-    const visit = (node: Node<V>): void => {
-      if (node.edge && !meets(node.edge.term, labels)) return;
-      if (node.values) for (const [value, rest] of node.values) if (meetsAll(rest, labels)) found.push(value);
-      if (node.byTrigger) for (const trigger of triggers) node.byTrigger.each(trigger, visit);
+    const visit = (node: Node<V> | undefined, depth: number): void => {
+      if (node instanceof Branch) {
+        for (const entry of node.ended ?? []) visit(entry, depth);
+        const follow = (term: Term): void => {
+          if (meets(term, labels)) visit(node.children.get(term.name), depth + 1);
+        };
+        for (const trigger of triggers) {
+          if (node.children.has(trigger)) follow(this.#terms.get(trigger) as Term);
+          node.byTrigger?.each(trigger, follow);
+        }
+      } else if (node?.terms.every((term, at) => at < depth || meets(term, labels))) found.push(node.value);
     };
-    visit(root);
+    visit(root, 0);
     return found;
   }
 
-  #tally(names: readonly string[], change: number): void {
-    for (const name of names) {
-      const count = (this.#popularity.get(name) ?? 0) + change;
-      if (count > 0) this.#popularity.set(name, count);
-      else this.#popularity.delete(name);
-    }
+  #use({ key, operator, values }: Requirement): Term {
+    const name = formatRequirement({ key, operator, values });
+    const term = this.#terms.get(name) ?? { key, operator, values, name, users: 0 };
+    if (term.users++ === 0) this.#terms.set(name, term);
+    return term;
   }
 }
 
-function childOf<V>(parent: Node<V>, term: Requirement): Node<V> {
-  const name = formatRequirement(term);
-  const known = parent.children?.get(name);
-  if (known) return known;
-  const child = { name, edge: { parent, term } };
-  parent.children ??= new Map();
-  parent.byTrigger ??= new Multimap();
-  parent.children.set(name, child);
-  for (const trigger of triggersOf(term)) parent.byTrigger.add(trigger, child);
-  return child;
+/** Adds a selector at or below `node`, and returns what stands in that place now. */
+function withEntry<V>(node: Node<V> | undefined, entry: Entry<V>, depth: number): Node<V> {
+  if (!node) return entry;
+  if (!(node instanceof Branch)) return withEntry(withEntry(new Branch(), node, depth), entry, depth);
+  node.size++;
+  const term = edgeOf(entry, depth);
+  if (!term) {
+    node.ended ??= new Set();
+    node.ended.add(entry);
+    return node;
+  }
+  const child = node.children.get(term.name);
+  node.children.set(term.name, withEntry(child, entry, depth + 1));
+  for (const trigger of child ? [] : triggersOf(term)) {
+    node.byTrigger ??= new Multimap();
+    node.byTrigger.add(trigger, term);
+  }
+  return node;
 }
 
+/** Removes a selector that is at or below `node`, and returns what stands in that place now. */
+function withoutEntry<V>(node: Node<V> | undefined, entry: Entry<V>, depth: number): Node<V> | undefined {
+  if (!(node instanceof Branch)) return undefined;
+  const term = edgeOf(entry, depth);
+  const child = term && withoutEntry(node.children.get(term.name), entry, depth + 1);
+  if (!term) node.ended?.delete(entry);
+  else if (child) node.children.set(term.name, child);
+  else {
+    node.children.delete(term.name);
+    for (const trigger of triggersOf(term)) node.byTrigger?.delete(trigger, term);
+  }
+  return --node.size > 1 ? node : [...node.children.values(), ...(node.ended ?? [])][0];
+}
+
+function edgeOf({ terms }: Entry<unknown>, depth: number): Term | undefined {
+  return depth < MAX_DEPTH ? terms[depth] : undefined;
+}
+
+/** None for a term that labels lead straight to by its name. */
 function triggersOf(term: Requirement): string[] {
-  if (term.operator === 'In') return term.values.map((value) => `${term.key}=${value}`);
-  return [needsKey(term) ? term.key : ALWAYS];
+  const { key, operator, values } = term;
+  if (operator === 'In') return values.length === 1 ? [] : values.map((value) => `${key}=${value}`);
+  if (operator === 'Exists') return [];
+  return [needsKey(term) ? key : ALWAYS];
 }
 
 /** Ranks terms by how many of their siblings one label can trigger. */
