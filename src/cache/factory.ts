@@ -4,6 +4,7 @@ import type { MetadataOnly, Selected, SelectPath } from '../api/select.ts';
 import type { Kube } from '../client/client.ts';
 import { onAbort, Scope } from '../core/abort.ts';
 import { StoppedError } from '../core/errors.ts';
+import { outsideRun } from '../core/tracing.ts';
 import { SharedInformer } from './informer.ts';
 import type { FactoryOptions, InformerOptions } from './options.ts';
 import { type AnyOptions, checkFactoryOptions, isSameQuery, mergeOptions, queryOf, settingsOf } from './settings.ts';
@@ -71,7 +72,7 @@ export class InformerFactory {
     this.#informers.set(informer, group);
     onAbort(informer.stopped, () => this.#informers.delete(informer));
     informer.followsFactory = (options as AnyOptions).namespaces === undefined;
-    if (this.#unlisten) informer.start();
+    if (this.#unlisten) outsideRun(() => informer.start());
     return informer;
   }
 

@@ -10,6 +10,7 @@ import type { Selection } from '../client/options.ts';
 import { withName } from '../client/paths.ts';
 import type { Reader } from '../client/reader.ts';
 import { abortable } from '../core/abort.ts';
+import { outsideRun } from '../core/tracing.ts';
 import { OverlayMonitor } from './overlay-monitor.ts';
 import { Presence } from './presence.ts';
 import type { Unconfirmed } from './read-check.ts';
@@ -77,7 +78,8 @@ export class Source {
   }
 
   start(): void {
-    this.#running ??= this.watcher.run(this.stopped);
+    // A cache serves every key, so its work belongs to no run, even if a run starts it.
+    this.#running ??= outsideRun(() => this.watcher.run(this.stopped));
   }
 
   /** Reads everything again. It rejects only if this source stops first. */

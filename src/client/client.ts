@@ -216,7 +216,12 @@ export class Kube {
   }
 
   /** @internal */
-  reader<T extends KubeObject>(resource: Resource, shape: Shape, encoding?: Encoding, hooks?: CacheHooks): Reader<T> {
+  reader<T extends KubeObject>(
+    resource: Resource,
+    shape: Shape,
+    encoding?: Encoding,
+    hooks: CacheHooks = {},
+  ): Reader<T> {
     return new Reader<T>(this.#requester, resource, shape, encoding, hooks);
   }
 

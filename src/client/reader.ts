@@ -4,7 +4,6 @@ import { Scope } from '../core/abort.ts';
 import { jitter } from '../core/backoff.ts';
 import { systemClock } from '../core/clock.ts';
 import { deepFreeze } from '../core/freeze.ts';
-import { outsideRun } from '../core/tracing.ts';
 import { contentTypeOf } from './body.ts';
 import { type AppliedFields, rememberUnshared } from './codec/applied-fields.ts';
 import {
@@ -43,7 +42,6 @@ export class Reader<T extends KubeObject> {
   readonly #requester: Requester;
   readonly #resource: Resource;
   readonly #shape: Shape;
-  readonly #fillsCache: boolean;
   readonly #createCodec: (encoding: Encoding | undefined) => Codec<T>;
   #codec: Codec<T>;
 
@@ -52,13 +50,12 @@ export class Reader<T extends KubeObject> {
     resource: Resource,
     shape: Shape,
     encoding: Encoding | undefined,
-    hooks: CacheHooks | undefined,
+    { held, applied }: CacheHooks,
   ) {
     this.#requester = requester;
     this.#resource = resource;
     this.#shape = shape;
-    this.#fillsCache = hooks !== undefined;
-    this.#createCodec = (chosen) => createCodec<T>(resource, shape, chosen, hooks?.held, hooks?.applied);
+    this.#createCodec = (chosen) => createCodec<T>(resource, shape, chosen, held, applied);
     this.#codec = this.#createCodec(encoding);
   }
 
@@ -84,15 +81,12 @@ export class Reader<T extends KubeObject> {
     const codec = this.#codec;
     const { limit, resourceVersion, resourceVersionMatch } = options;
     const from = options.continue ? { continue: options.continue } : { resourceVersion, resourceVersionMatch };
-    const request = (): Promise<ListMeta> =>
-      this.#requester.call(this.#call('list', options, { limit, ...from }), options, async (response) => {
-        const decoder = codec.list(contentTypeOf(response));
-        const take = begin();
-        for await (const chunk of response.body) for (const item of decoder.push(chunk)) take(item);
-        return decoder.end();
-      });
-    // A cache serves every key, so its requests belong to no run, even if a run started it.
-    return this.#fillsCache ? outsideRun(request) : request();
+    return this.#requester.call(this.#call('list', options, { limit, ...from }), options, async (response) => {
+      const decoder = codec.list(contentTypeOf(response));
+      const take = begin();
+      for await (const chunk of response.body) for (const item of decoder.push(chunk)) take(item);
+      return decoder.end();
+    });
   }
 
   /** One page if `limit` is given, else all of them. */

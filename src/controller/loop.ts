@@ -1,10 +1,9 @@
-import { keyOf, nameOf } from '../api/key.ts';
+import { nameOf } from '../api/key.ts';
 import type { Author, Blocker } from '../cache/author.ts';
-import { type ReadCheck, withReadCheck } from '../cache/read-check.ts';
 import type { WriteTracker } from '../cache/write-tracker.ts';
 import type { Kube } from '../client/client.ts';
 import { abortable, type Fence, Scope } from '../core/abort.ts';
-import { TimeoutError, toError } from '../core/errors.ts';
+import { toError } from '../core/errors.ts';
 import { nextSlot } from '../core/event-loop.ts';
 import { withFields } from '../core/logger.ts';
 import { outsideRun } from '../core/tracing.ts';
@@ -20,18 +19,16 @@ import { Writer } from './context/writer.ts';
 import type { Definition } from './definition.ts';
 import { Departures } from './departures.ts';
 import { dispatch } from './dispatch.ts';
-import { HotLoopError, ObsoleteError, StaleCacheError, TerminalError } from './errors.ts';
+import { HotLoopError, ObsoleteError, TerminalError } from './errors.ts';
 import { HeldKeys } from './held-keys.ts';
 import type { LoopParts } from './inspection/inspector.ts';
 import { RunLog } from './inspection/run-log.ts';
 import type { ErrorSource } from './options.ts';
 import { Scheduler } from './scheduler.ts';
 import type { TriggerSink } from './source.ts';
+import { supervise } from './supervise.ts';
 import { TrackedReads } from './tracking/tracked-reads.ts';
 import { HOT_STREAK, type Outcome } from './transition.ts';
-
-/** The longest that a key is held for a run that has timed out and has not returned. */
-const ABANDON_AFTER_MS = 5000;
 
 /** What metrics need to hear of one controller. */
 export interface LoopObserver extends QueueObserver {
@@ -161,56 +158,22 @@ export class Loop {
   }
 
   #work(key: string): Promise<void> {
-    const scope = new Scope(this.#setup.fence.signal);
-    const run = this.#runOf(key, scope.signal);
-    return this.#log.during(run, () => this.#carryOut(run, scope));
-  }
-
-  async #carryOut(run: Run, scope: Scope): Promise<void> {
-    const { key } = run;
     const { kube, fence, tracker, observer } = this.#setup;
-    const { timeoutMs, primary, tracksInformer } = this.#definition;
-    const startedAt = kube.clock.monotonic();
-    // This one aborts when the loop stops waiting for a run that ignores its own signal.
-    const abandon = new Scope(fence.signal);
-    scope.deadline(kube.clock, timeoutMs, () => {
-      const error = new TimeoutError(`the reconcile took more than ${timeoutMs} ms`);
-      observer?.timedOut();
-      abandon.deadline(kube.clock, Math.min(timeoutMs, ABANDON_AFTER_MS), () => error);
-      return error;
+    const scope = new Scope(fence.signal);
+    const run = this.#runOf(key, scope.signal);
+    return this.#log.during(run, async () => {
+      const startedAt = kube.clock.monotonic();
+      const supervision = { scope, fence, tracker, onTimeout: () => observer?.timedOut() };
+      const { result, error, blockers } = await supervise(run, supervision, () => dispatch(run, this.#departures));
+      if (blockers) this.#held.hold(key, blockers);
+      else this.#held.release(key);
+      const outcome: Outcome = blockers
+        ? { type: 'held', reasons: run.reasons }
+        : error
+          ? this.#failed(run, error)
+          : { type: 'success', ...result };
+      this.#end(run, outcome, error, kube.clock.monotonic() - startedAt);
     });
-    // Only the parts that were unconfirmed before the run began can put it off.
-    let lastEarlier = tracker.newestUnconfirmed;
-    let blockers: readonly Blocker[] | undefined;
-    // A read that may miss an earlier write ends the run, even if the reconciler catches the error.
-    const check: ReadCheck = (touched, cache, read) => {
-      // The primary resource's own `when` says which changes to the reconciled object count.
-      const isSelf = cache === primary && read.type === 'get' && keyOf(read) === key;
-      if (!isSelf) run.reads.record(cache as Cache, read);
-      const earlier = touched.filter(({ sequence }) => sequence <= (lastEarlier ?? 0));
-      if (!earlier[0]) return;
-      if (!scope.signal.aborted) blockers = earlier;
-      scope.abort(new StaleCacheError(`the run is put off: ${earlier[0].describe()}`));
-      throw scope.signal.reason;
-    };
-    const start = (): ReturnType<typeof dispatch> => dispatch(run, this.#departures);
-    const checksReads = tracksInformer || lastEarlier !== undefined;
-    let outcome: Outcome;
-    let error: Error | undefined;
-    try {
-      const result = await abortable(checksReads ? withReadCheck(check, start) : start(), abandon.signal);
-      scope.signal.throwIfAborted();
-      outcome = { type: 'success', ...result };
-    } catch (thrown) {
-      error = toError(scope.signal.aborted ? scope.signal.reason : thrown);
-      outcome = blockers ? { type: 'held', reasons: run.reasons } : this.#failed(run, error);
-    }
-    lastEarlier = undefined;
-    scope.dispose();
-    abandon.dispose();
-    if (blockers) this.#held.hold(key, blockers);
-    else this.#held.release(key);
-    this.#end(run, outcome, error, kube.clock.monotonic() - startedAt);
   }
 
   #end(run: Run, outcome: Outcome, error: Error | undefined, durationMs: number): void {
