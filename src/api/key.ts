@@ -1,3 +1,5 @@
+import { UsageError } from '../core/errors.ts';
+
 export interface ObjectName {
   readonly namespace?: string | undefined;
   readonly name: string;
@@ -14,7 +16,8 @@ export function keyOf(ref: ObjectRef): string {
 }
 
 export function nameOf(ref: ObjectRef): ObjectName {
-  if (typeof ref !== 'string') return 'metadata' in ref ? ref.metadata : ref;
+  if (typeof ref === 'object' && ref) return 'metadata' in ref ? ref.metadata : ref;
+  if (typeof ref !== 'string') throw new UsageError(`expected an object or its name, not ${String(ref)}`);
   const slash = ref.indexOf('/');
   return slash < 0 ? { name: ref } : { namespace: ref.slice(0, slash), name: ref.slice(slash + 1) };
 }

@@ -23,6 +23,19 @@ export function selects(cache: Cache, object: { readonly metadata: ObjectMeta })
   return covers(cache, namespace) && labelled && matchesFields(fieldSelector, object);
 }
 
+/**
+ * Whether children are looked for in one of a resource's `caches`. A tracked cache counts only in a namespace that no
+ * cache given to `owns` watches, since the selector of such a cache may set this controller's children apart.
+ */
+export function holdsChildrenIn(
+  namespace: string | undefined,
+  cache: Cache,
+  caches: readonly Cache[],
+  givenToOwns: ReadonlySet<Cache>,
+): boolean {
+  return givenToOwns.has(cache) || !caches.some((other) => givenToOwns.has(other) && covers(other, namespace));
+}
+
 /** `select` is known now, and is refused. What a transform will drop is not, so the cache puts these fields back. */
 export function requireMetadata(cache: Cache, user: string, fields: readonly string[]): void {
   const lacking = fields.find((field) => !cache.keepsMetadata(field));

@@ -239,7 +239,7 @@ export class Loop {
   #reportHot(key: string): void {
     const message =
       `${key} has run ${HOT_STREAK} times in a row on its own writes, and is being slowed; ` +
-      'look for a value that differs on every run, such as a timestamp';
+      'look for a value that differs on every run, such as a timestamp, or for a prune before an apply';
     this.#setup.observer?.hot();
     this.#setup.report(new HotLoopError(message), { controller: this.#definition.name, key });
   }

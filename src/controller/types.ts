@@ -109,6 +109,12 @@ export interface KeyContext {
    * changes.
    */
   served<R extends KubeObject>(source: Watchable<R>): boolean;
+  /** `apply`, for an object that carries its `apiVersion` and `kind`. */
+  apply<O extends { readonly apiVersion?: string; readonly kind?: string; readonly metadata?: object }>(
+    object: O & { readonly plural?: undefined },
+    options?: ContextApplyOptions,
+  ): Promise<O & KubeObject>;
+  // The compiler explains a mistake by the last overload, so the usual one goes last.
   /**
    * Server-side apply, forced by default, with the reconciled object as the owner. It throws a NotOwnedError rather than
    * take over another's object, and sends nothing if nothing would change.
@@ -118,11 +124,6 @@ export interface KeyContext {
     object: NoInfer<Patch<R>>,
     options?: ContextApplyOptions,
   ): Promise<R>;
-  /** The same, for an object that carries its `apiVersion` and `kind`. */
-  apply<O extends { readonly apiVersion?: string; readonly kind?: string; readonly metadata?: object }>(
-    object: O,
-    options?: ContextApplyOptions,
-  ): Promise<O & KubeObject>;
   /** Creates an object, with the reconciled object as the owner. */
   create<R extends KubeObject, Input extends KubeObject = R>(
     resource: Resource<R> & CreatedFrom<Input>,

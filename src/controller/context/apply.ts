@@ -17,6 +17,7 @@ import { type Existing, findCached, readExisting } from './existing.ts';
 import { labelOwnerOf, ownerUidOf } from './owner-label.ts';
 import { controllerOf, type Owner, ownerFor } from './ownership.ts';
 import { type Body, type Run, targetOf } from './run.ts';
+import { SKIPPED } from './write-log.ts';
 
 /**
  * No stored object has this version, since etcd's first write gets revision 2. The server ignores an apply's version
@@ -141,7 +142,8 @@ async function existingFor(run: Run, request: Request): Promise<Existing> {
 }
 
 /** Taking over someone's object would overwrite it, and have it deleted with the owner. */
-function checkOwned({ key }: Run, { resource, target, adopt }: Request, owner: Owner, existing: KubeObject): void {
+function checkOwned({ key, writer }: Run, request: Request, owner: Owner, existing: KubeObject): void {
+  const { resource, target, adopt } = request;
   const uid = ownerUidOf(resource, existing);
   if (uid ? uid === owner.object.metadata.uid : adopt) return;
   const controller = controllerOf(existing);
@@ -149,6 +151,7 @@ function checkOwned({ key }: Run, { resource, target, adopt }: Request, owner: O
   const why = uid
     ? `${other} (UID ${uid}) controls it`
     : 'it exists without a controller; pass { adopt: true } to take it over';
+  writer.log('apply', request, NotOwnedError.name);
   throw new NotOwnedError(`cannot apply ${resource.kind} ${keyOf(target)} for ${owner.resource.kind} ${key}: ${why}`);
 }
 
@@ -164,7 +167,7 @@ function isUnchanged({ fingerprints: { earlier, used } }: Run, request: Request,
 /** The object, if the apply need not be sent. */
 function skipped(run: Run, request: Request, existing: Existing | undefined): KubeObject | undefined {
   if (!(existing?.object && isUnchanged(run, request, existing.object))) return undefined;
-  run.writer.log('apply', request, 'skipped');
+  run.writer.log('apply', request, SKIPPED);
   return existing.object;
 }
 

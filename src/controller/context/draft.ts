@@ -1,7 +1,7 @@
 import { keyOf } from '../../api/key.ts';
 import { qualifiedName, type Resource, sameResource } from '../../api/resource.ts';
 import { UsageError } from '../../core/errors.ts';
-import { selects } from '../caches.ts';
+import { holdsChildrenIn, selects } from '../caches.ts';
 import { ObsoleteError } from '../errors.ts';
 import { LABEL_FIELDS, labelledFor } from './owner-label.ts';
 import { isShedding, type Owner, ownedBy } from './ownership.ts';
@@ -20,32 +20,41 @@ export function draftOf(run: Run, owner: Owner | undefined, resource: Resource, 
   if (owner.byLabel)
     return watchedByLabel(run, resource, { ...object, metadata: labelledFor(owner, resource, metadata) });
   const draft = { ...object, metadata: ownedBy(owner, metadata) };
-  warnIfUnwatched(run, resource);
+  warnIfUnwatched(run, resource, draft);
   return draft;
 }
 
 /** The garbage collector knows nothing of such a child, so one that the controller cannot see would never be removed. */
 function watchedByLabel({ definition }: Run, resource: Resource, child: Required<Body>): Required<Body> {
   const caches = [...definition.labelCaches].filter((cache) => sameResource(cache.resource, resource));
-  if (caches.some((cache) => selects(cache, child) !== false)) {
+  const { namespace } = child.metadata;
+  const holding = caches.filter((cache) => holdsChildrenIn(namespace, cache, caches, definition.children));
+  if (holding.some((cache) => selects(cache, child) !== false)) {
     definition.ownsByLabel = true;
     return child;
   }
   const { kind } = resource;
   const remedy =
     caches.length > 0
-      ? `the namespaces or selectors of this controller's cache of ${qualifiedName(resource)} leave it out`
+      ? leftOut(resource)
       : `declare .owns(${kind}) or .tracks(${kind}), with no transform and no select that drops ${LABEL_FIELDS.join(', ')}`;
   const key = keyOf({ name: '', ...child.metadata });
   throw new UsageError(`cannot own ${kind} ${key} by label, since nothing would remove it with its owner: ${remedy}`);
 }
 
-function warnIfUnwatched({ definition: { watched, unwatchedKinds }, logger }: Run, resource: Resource): void {
+function warnIfUnwatched({ definition, logger }: Run, resource: Resource, child: Required<Body>): void {
   const name = qualifiedName(resource);
-  if (unwatchedKinds.has(name) || [...watched].some((cache) => sameResource(cache.resource, resource))) return;
-  unwatchedKinds.add(name);
+  if (definition.unwatchedKinds.has(name)) return;
+  const caches = [...definition.watched].filter((cache) => sameResource(cache.resource, resource));
+  if (caches.some((cache) => selects(cache, child) !== false)) return;
+  definition.unwatchedKinds.add(name);
+  const remedy = caches.length > 0 ? leftOut(resource) : `add .owns(${resource.kind})`;
   logger.warn(
     { resource: name },
-    `a ${resource.kind} is written as a child, but a change to it will not run its owner; add .owns(${resource.kind})`,
+    `a ${resource.kind} is written as a child, but a change to it will not run its owner; ${remedy}`,
   );
+}
+
+function leftOut(resource: Resource): string {
+  return `the namespaces or selectors of this controller's cache of ${qualifiedName(resource)} leave it out`;
 }

@@ -4,7 +4,7 @@ import { qualifiedName, type Resource, sameResource } from '../../api/resource.t
 import type { Read } from '../../cache/read-check.ts';
 import type { ListFilter } from '../../cache/types.ts';
 import { UsageError } from '../../core/errors.ts';
-import { type Cache, covers, isWhole, selects } from '../caches.ts';
+import { type Cache, covers, holdsChildrenIn, isWhole, selects } from '../caches.ts';
 import type { Watchable } from '../types.ts';
 import { BY_LABEL_OWNER, identityOf, ownerUidOf } from './owner-label.ts';
 import { BY_CONTROLLER, controllerUidOf } from './ownership.ts';
@@ -40,16 +40,24 @@ export function owned(run: Run, { metadata: { namespace, uid } }: KubeObject, so
   const { children, labelCaches, primary, ownsByLabel } = run.definition;
   const caches = cachesOf(new Set([...children, ...labelCaches]), source, 'owns or tracks');
   const identity = identityOf(primary.resource, run.key);
-  return ask(run, caches, { type: 'index', namespace, index: BY_CONTROLLER, value: uid }, (cache) => {
-    // A cache that is only tracked gets this index when it is first needed.
-    const referring = cache.addIndex(BY_CONTROLLER, controllerUidOf).byIndexIn(namespace, BY_CONTROLLER, uid);
-    if (!labelCaches.has(cache)) return referring;
-    // A checked read waits for every namespace, which a controller that has no such child is spared.
-    const labelled = ownsByLabel
-      ? cache.byIndex(BY_LABEL_OWNER, identity)
-      : cache.indexes.get(BY_LABEL_OWNER, identity);
-    return referring.concat(labelled.filter((child) => ownerUidOf(cache.resource, child) === uid));
+  const found = caches.flatMap((cache) => {
+    const holdsChildren = (within: string | undefined): boolean => holdsChildrenIn(within, cache, caches, children);
+    const objects: KubeObject[][] = [];
+    if (holdsChildren(namespace)) {
+      run.reads.record(cache, { type: 'index', namespace, index: BY_CONTROLLER, value: uid });
+      // A cache that is only tracked gets this index when it is first needed.
+      objects.push(cache.addIndex(BY_CONTROLLER, controllerUidOf).byIndexIn(namespace, BY_CONTROLLER, uid));
+    }
+    if (labelCaches.has(cache)) {
+      // A checked read waits for every namespace, which a controller that has no such child is spared.
+      const labelled = ownsByLabel
+        ? cache.byIndex(BY_LABEL_OWNER, identity)
+        : cache.indexes.get(BY_LABEL_OWNER, identity);
+      objects.push(labelled.filter((child) => ownerUidOf(cache.resource, child) === uid));
+    }
+    return objects.flat().filter((child) => holdsChildren(child.metadata.namespace));
   });
+  return caches.length === 1 ? found : distinct(found);
 }
 
 export function served(run: Run, source: Source): boolean {
@@ -94,5 +102,9 @@ function ask(run: Run, caches: readonly Cache[], read: Read, answer: (cache: Cac
       (cache) => selects(cache, object) || cache.sourceOf(object.metadata.namespace)?.store.get(object.metadata),
     );
   const answers = caches.flatMap((cache) => (tracked.has(cache) ? answer(cache) : answer(cache).filter(isUndecided)));
-  return read.type === 'get' ? answers : [...new Map(answers.map((object) => [keyOf(object), object])).values()];
+  return read.type === 'get' ? answers : distinct(answers);
+}
+
+function distinct(objects: readonly KubeObject[]): KubeObject[] {
+  return [...new Map(objects.map((object) => [keyOf(object), object])).values()];
 }

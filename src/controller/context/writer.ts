@@ -9,6 +9,7 @@ import { abortable, type Fence, Scope } from '../../core/abort.ts';
 import { toError } from '../../core/errors.ts';
 import { yieldIfBusy } from '../../core/event-loop.ts';
 import { type Answer, outcomeOf, type Verb } from './outcome.ts';
+import { addLine } from './write-log.ts';
 
 const MAX_LOGGED_WRITES = 100;
 /** How long a write that failed, and may have happened, waits for the caches to find out before it throws. */
@@ -91,8 +92,8 @@ export class Writer {
   }
 
   log(verb: Verb, { resource, target }: WriteTarget, result: string, subresource?: string): void {
-    if (this.writes.length === MAX_LOGGED_WRITES) return;
-    this.writes.push(`${verb} ${resource.kind} ${keyOf(target)}${subresource ? ` ${subresource}` : ''}: ${result}`);
+    const line = `${verb} ${resource.kind} ${keyOf(target)}${subresource ? ` ${subresource}` : ''}: ${result}`;
+    addLine(this.writes, line, MAX_LOGGED_WRITES);
   }
 
   /** The write has its result, so the end of the run only ends the wait. */

@@ -43,6 +43,8 @@ test.each(['error', 'terminal'])('a last run of %s is kept through churn and hel
 
 test('long messages and lists of writes are cut', () => {
   expect(inspectedError(new RangeError('x'.repeat(1e6)))).toEqual({ name: 'RangeError', message: 'x'.repeat(500) });
+  const [skipped, done] = ['apply Pod a/b: skipped', 'apply Pod a/c: done'];
+  expect(shortened([...Array(30).fill(skipped), done, skipped]).slice(-3)).toEqual([skipped, done, 'and more']);
   expect(shortened(Array(100).fill('w'))).toEqual([...Array(20).fill('w'), 'and more']);
 });
 

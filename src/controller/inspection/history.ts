@@ -1,6 +1,7 @@
 // The last runs of the keys that ran last, and the last failure of every key that fails.
 import { ApiError, describe } from '../../client/errors.ts';
 import { truncate } from '../../core/text.ts';
+import { addLine } from '../context/write-log.ts';
 import type { InspectedError, InspectedRun } from './types.ts';
 
 /** Two generations are kept, so the history covers between this many keys and twice as many. */
@@ -60,7 +61,10 @@ export function inspectedError(error: Error): InspectedError {
   return { name, message };
 }
 
-/** A copy of a run's first write lines, and a last line that says if there were more. */
+/** A copy of some of a run's write lines, and a last line that says if there were more. */
 export function shortened(writes: readonly string[]): readonly string[] {
-  return writes.length > MAX_WRITES ? [...writes.slice(0, MAX_WRITES), 'and more'] : writes.slice();
+  if (writes.length <= MAX_WRITES) return writes.slice();
+  const kept: string[] = [];
+  for (const line of writes) addLine(kept, line, MAX_WRITES);
+  return [...kept, 'and more'];
 }
