@@ -80,7 +80,7 @@ test("a tenant's own Secret is neither overwritten nor removed, and gives way on
   await publish('a,b,c', '1');
   await expect.poll(values).toEqual({ a: 'own', b: 'own', c: '1' });
   const warnings = async () => (await kube.list(Event, { namespace: from })).items.map(({ message }) => message);
-  await expect.poll(warnings).toContain(`${a}/${id} is not a copy, and stays`);
+  await expect.poll(warnings).toContain(`${a} has its own Secret ${id}`);
   await kube.delete(Secret, { namespace: b, name: id });
   await expect.poll(values).toEqual({ a: 'own', b: '1', c: '1' });
   // The copies go even if the source vanishes, finalizer and all, while no replica runs.
@@ -90,6 +90,18 @@ test("a tenant's own Secret is neither overwritten nor removed, and gives way on
   await start();
   await expect.poll(values).toEqual({ a: 'own' });
   expect(errors).toEqual([]);
+});
+
+test("a copy that cannot be written holds up neither another's update nor another's removal", async () => {
+  const { errors, start, id, tenant, publish, values } = await scene();
+  const [a] = [await tenant('a'), await tenant('b'), await tenant('c')];
+  await start();
+  await publish('a,b,c', '1');
+  await expect.poll(values).toEqual({ a: '1', b: '1', c: '1' });
+  await kube.patch(Secret, { namespace: a, name: id }, { immutable: true });
+  await publish('a,b', '2');
+  await expect.poll(values).toEqual({ a: '1', b: '2' });
+  await expect.poll(() => errors[0]?.message).toMatch(/^cannot prune .*immutable/);
 });
 
 test('the reconciler has at most 25 lines, and the operator no mapper or index', () => {

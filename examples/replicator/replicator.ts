@@ -1,5 +1,5 @@
 // Copies each Secret that has the label below to the namespaces that the selector in its annotation picks.
-import { type Kube, keyOf, Manager, type ManagerOptions, Namespace, type ReconcileContext, Secret } from 'kinform';
+import { type Kube, Manager, type ManagerOptions, Namespace, type ReconcileContext, Secret } from 'kinform';
 
 export const name = 'secret-replicator';
 export const SOURCE_LABEL = 'replicator.example.com/source';
@@ -9,25 +9,25 @@ export const SELECTOR_ANNOTATION = 'replicator.example.com/to';
 export async function replicate(source: Secret, ctx: ReconcileContext<Secret>): Promise<void> {
   const { name, namespace: home, annotations, labels: { [SOURCE_LABEL]: _, ...labels } = {} } = source.metadata;
   const selector = annotations?.[SELECTOR_ANNOTATION];
-  const picked = selector === undefined ? [] : ctx.list(Namespace, { selector });
-  const ours = new Set(ctx.owned(Secret).map(keyOf));
-  const copying = picked.map(async ({ metadata: { name: namespace, deletionTimestamp } }) => {
-    if (namespace === home || deletionTimestamp) return;
+  const picked = (selector === undefined ? [] : ctx.list(Namespace, { selector }))
+    .filter(({ metadata }) => metadata.name !== home && !metadata.deletionTimestamp)
+    .map(({ metadata }) => metadata.name);
+  const copies = new Map(ctx.owned(Secret).map((copy) => [copy.metadata.namespace, copy]));
+  const copying = picked.map(async (namespace) => {
     // This read is tracked too, so the copy is made as soon as the tenant deletes its own Secret.
-    const existing = ctx.get(Secret, { namespace, name });
-    if (existing && !ours.has(keyOf(existing))) {
-      return ctx.event({
-        type: 'Warning',
-        reason: 'NameTaken',
-        message: `${keyOf(existing)} is not a copy, and stays`,
-      });
+    if (ctx.get(Secret, { namespace, name }) && !copies.has(namespace)) {
+      return ctx.event({ type: 'Warning', reason: 'NameTaken', message: `${namespace} has its own Secret ${name}` });
     }
     const copy = { metadata: { namespace, name, labels }, type: source.type, data: source.data };
     await ctx.apply(Secret, copy, { owner: 'label' });
   });
-  // A namespace that refuses its copy stops no other. `prune` then throws that error, and the run is retried.
   await Promise.allSettled(copying);
-  await ctx.prune(Secret);
+  // If an apply failed, `prune` refuses and the run is retried. One tenant must not prolong another's access that way.
+  await ctx.prune(Secret).catch(async (refusal) => {
+    for (const namespace of picked) copies.delete(namespace);
+    await Promise.all([...copies.values()].map((copy) => ctx.delete(Secret, copy)));
+    throw refusal;
+  });
 }
 
 /** Only Secrets in the namespace `from` are sources, so that a tenant cannot put Secrets into other namespaces. */

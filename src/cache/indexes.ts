@@ -19,6 +19,10 @@ class ValueIndex<T> {
     return [...(this.#objects.get(value) ?? [])];
   }
 
+  values(): string[] {
+    return [...this.#objects.keys()];
+  }
+
   add(object: T): void {
     const found = this.indexer(object);
     if (found === undefined || found === null) return;
@@ -69,13 +73,12 @@ export class Indexes<T extends KubeObject> {
   }
 
   get(name: string, value: string): T[] {
-    const index = this.#byName.get(name);
-    if (!index) {
-      const known = [...this.#byName.keys()].map((other) => JSON.stringify(other)).join(', ') || 'none';
-      throw new UsageError(`there is no index called ${JSON.stringify(name)}; the known ones are: ${known}`);
-    }
-    this.#pending.finish();
-    return index.get(value);
+    return this.#upToDate(name).get(value);
+  }
+
+  /** The values that some object has in an index. */
+  values(name: string): string[] {
+    return this.#upToDate(name).values();
   }
 
   /** The values that an index gives to any state of an object. An indexer's failure is reported when it indexes. */
@@ -103,6 +106,16 @@ export class Indexes<T extends KubeObject> {
   /** Returns a promise if more than one slice is needed. */
   flush(): Promise<void> | undefined {
     return this.#pending.flush();
+  }
+
+  #upToDate(name: string): ValueIndex<T> {
+    const index = this.#byName.get(name);
+    if (!index) {
+      const known = [...this.#byName.keys()].map((other) => JSON.stringify(other)).join(', ') || 'none';
+      throw new UsageError(`there is no index called ${JSON.stringify(name)}; the known ones are: ${known}`);
+    }
+    this.#pending.finish();
+    return index;
   }
 
   #apply({ type, object, before = object }: StoreEvent<T>): void {

@@ -1,10 +1,11 @@
 // Sets a cache up to find an object's children, and to run their owner when they change.
 import type { KubeObject } from '../api/object.ts';
 import { type Cache, requireMetadata } from './caches.ts';
-import { BY_LABEL_OWNER, keyOfLabelOwner, LABEL_FIELDS, labelOwnerOf } from './context/owner-label.ts';
+import { BY_LABEL_OWNER, keyOfLabelOwner, LABEL_FIELDS, labelOwnerOf, ownerUidOf } from './context/owner-label.ts';
 import { BY_CONTROLLER, controllerUidOf, ownerKeys } from './context/ownership.ts';
 import type { Definition } from './definition.ts';
 import { informerSource } from './informer-source.ts';
+import { cachedUidOf, orphanSource } from './label-collector.ts';
 import type { Predicate } from './predicates.ts';
 
 type KeysOf = (child: KubeObject) => string[];
@@ -19,14 +20,19 @@ export function watchChildren(definition: Definition, cache: Cache, when: Predic
   definition.watched.add(cache);
   if (!when) definition.unfiltered.add(cache);
   const byLabel = labelOwnerKeys(definition, cache, when);
+  if (byLabel) definition.usedByLabel.add(cache);
   const keysOf: KeysOf = (child) => [...ownerKeys(definition.primary.resource, child), ...(byLabel?.(child) ?? [])];
   definition.sources.push(informerSource({ cache, when, keysOf }));
 }
 
-/** For `tracks`: the children by label alone. */
+/** For `tracks`: the children by label alone. Until the controller shows that it has any, only orphans run a key. */
 export function watchLabelChildren(definition: Definition, cache: Cache, when: Predicate | undefined): void {
-  const keysOf = labelOwnerKeys(definition, cache, when);
-  if (!keysOf) return;
+  const ownerKeysOf = labelOwnerKeys(definition, cache, when);
+  if (!ownerKeysOf) return;
+  const keysOf: KeysOf = (child) =>
+    ownerKeysOf(child).filter(
+      (key) => definition.usedByLabel.has(cache) || ownerUidOf(cache.resource, child) !== cachedUidOf(definition, key),
+    );
   // Most objects of a tracked cache are no children, and the user's predicate is not to be asked about those.
   const isChild = (object: KubeObject): boolean => keysOf(object).length > 0;
   const wanted: Predicate | undefined =
@@ -41,10 +47,11 @@ function labelOwnerKeys(definition: Definition, cache: Cache, when: Predicate | 
   if (!indexedByLabel.has(cache)) {
     indexedByLabel.add(cache.addIndex(BY_LABEL_OWNER, (child) => labelOwnerOf(resource, child)?.identity));
   }
+  if (definition.labelCaches.size === 0) definition.sources.push(orphanSource(definition));
   definition.labelCaches.add(cache);
   if (!when) definition.unfilteredByLabel.add(cache);
   return (child) => {
-    const key = keyOfLabelOwner(definition.primary.resource, labelOwnerOf(resource, child));
+    const key = keyOfLabelOwner(definition.primary.resource, labelOwnerOf(resource, child)?.identity);
     if (!key) return [];
     definition.ownsByLabel = true;
     return [key];

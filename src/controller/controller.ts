@@ -78,6 +78,7 @@ export class Controller<T extends KubeObject = KubeObject> {
       children: new Set(),
       labelCaches: new Set(),
       unfilteredByLabel: new Set(),
+      usedByLabel: new Set(),
       ownsByLabel: false,
       tracked: new Map(),
       tracksInformer: false,

@@ -56,6 +56,11 @@ export interface Definition {
   readonly labelCaches: Set<Cache>;
   /** Those of them that have no `when`. */
   readonly unfilteredByLabel: Set<Cache>;
+  /**
+   * Those of them that are given to `owns`, or in which a run has written or listed children. The children in the
+   * others may be those of another controller of the same objects.
+   */
+  readonly usedByLabel: Set<Cache>;
   /** Whether a child that is owned by label has been seen or written. */
   ownsByLabel: boolean;
   /** The caches given to `tracks`, each with its `when`. */

@@ -3,13 +3,13 @@ import { nameOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import { undefinedIfMissing } from '../client/errors.ts';
 import { abortable } from '../core/abort.ts';
-import { KinformError } from '../core/errors.ts';
+import { KinformError, toError } from '../core/errors.ts';
 import { checkFiniteDuration } from '../core/numbers.ts';
 import { covers } from './caches.ts';
 import { keyContext, reconcileContext } from './context/context.ts';
 import type { Run } from './context/run.ts';
 import type { Departures } from './departures.ts';
-import { TerminalError } from './errors.ts';
+import { ObsoleteError, TerminalError } from './errors.ts';
 import { collectOrphans } from './label-collector.ts';
 import type { ReconcileResult } from './types.ts';
 
@@ -17,10 +17,13 @@ export async function dispatch(run: Run, departures: Departures): Promise<Reconc
   const collecting = collectOrphans(run);
   if (!collecting) return callFunctions(run, departures);
   // A predecessor's children go first, since the object may want their names. One that stays must not stop it.
-  await collecting.catch(() => {});
-  const result = await callFunctions(run, departures);
-  await collecting;
-  return result;
+  const [collected] = await Promise.allSettled([collecting]);
+  if (collected.status === 'fulfilled') return callFunctions(run, departures);
+  await callFunctions(run, departures).catch((error) => {
+    if (!(run.signal.aborted || error instanceof ObsoleteError)) run.report(toError(error));
+  });
+  // This error ends the run, so that the key is retried even after a terminal one.
+  throw collected.reason;
 }
 
 async function callFunctions(run: Run, departures: Departures): Promise<ReconcileResult> {

@@ -40,7 +40,7 @@ test.each([
   ['a success heeds its echoes', echoing, end('success'), { reasons: [own] }, [forget, add({ priority: 'normal' })]],
   ['a failure is retried, and drops them', echoing, end('error'), { echoed: false, reasons: [] }, [retry]],
   ['a terminal failure is not retried', echoing, end('terminal'), { reasons: [] }, [forget]],
-  ['unless an echo brought a new spec', { ...echoing, newSpec: true }, end('terminal'), {}, [forget, add({ priority: 'normal' })]],
+  ['unless an echo brought a new spec', { ...echoing, newInput: true }, end('terminal'), {}, [forget, add({ priority: 'normal' })]],
   ['a held run keeps its reasons and its backoff', { running: true }, end('held', { reasons: [updated] }), { reasons: [updated] }, []],
   ['it resumes at its priority', { priority: 'low' }, { type: 'resume' }, {}, [add({ priority: 'low', delayMs: 0 })]],
 ])('%s', (_, before, event, after, effects) => {

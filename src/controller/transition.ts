@@ -18,6 +18,8 @@ export interface Cause extends AddOptions {
   readonly specChanged?: boolean;
   /** The event is of the reconciled object itself. */
   readonly isPrimary?: boolean;
+  /** The event changes the answer to a tracked read. */
+  readonly isTracked?: boolean;
 }
 
 export type Outcome =
@@ -48,10 +50,10 @@ export interface KeyState {
   readonly running: boolean;
   readonly outcome: Outcome['type'];
   /**
-   * An echo brought a new spec of the reconciled object. A no-op write returns the current resourceVersion, which may
-   * come from another writer's change.
+   * An echo brought a new spec of the reconciled object, or a new answer to a tracked read. The answer to a write
+   * includes what others wrote before it, so such an echo may stand for another writer's change.
    */
-  readonly newSpec: boolean;
+  readonly newInput: boolean;
   /** How many runs in a row had echoes as their only cause. */
   readonly streak: number;
   /** The children whose spec this streak has changed. The status that their own controllers then write counts as an echo. */
@@ -65,7 +67,7 @@ export const IDLE: KeyState = {
   priority: 'normal',
   running: false,
   outcome: 'success',
-  newSpec: false,
+  newInput: false,
   streak: 0,
   changedChildren: [],
 };
@@ -96,8 +98,8 @@ function onChange(state: KeyState, { reason, uid = '', specChanged, priority, de
   return [{ ...state, reasons, changed }, [{ type: 'add', options: { priority, delayMs } }]];
 }
 
-function onEcho(before: KeyState, { reason, uid, specChanged, isPrimary }: Cause): Step {
-  const state = isPrimary && specChanged ? { ...before, newSpec: true } : before;
+function onEcho(before: KeyState, { reason, uid, specChanged, isPrimary, isTracked }: Cause): Step {
+  const state = isTracked || (isPrimary && specChanged) ? { ...before, newInput: true } : before;
   if (!heedsEchoes(state)) return [state, []];
   const isNew = specChanged && uid && !state.changedChildren.includes(uid);
   const changedChildren = isNew ? [...state.changedChildren, uid] : state.changedChildren;
@@ -125,9 +127,9 @@ function onEnd(before: KeyState, outcome: Outcome): Step {
   return [state, state.echoed ? [...effects, addForEcho(state)] : effects];
 }
 
-/** A failure has its retry. A terminal one has none, so a new spec must not pass for a mere echo. */
-function heedsEchoes({ outcome, newSpec }: KeyState): boolean {
-  return outcome === 'success' || (outcome === 'terminal' && newSpec);
+/** A failure has its retry. A terminal one has none, so new input must not pass for a mere echo. */
+function heedsEchoes({ outcome, newInput }: KeyState): boolean {
+  return outcome === 'success' || (outcome === 'terminal' && newInput);
 }
 
 function addForEcho({ streak, priority }: KeyState): Effect {

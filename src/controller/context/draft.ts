@@ -29,7 +29,8 @@ function watchedByLabel({ definition }: Run, resource: Resource, child: Required
   const caches = [...definition.labelCaches].filter((cache) => sameResource(cache.resource, resource));
   const { namespace } = child.metadata;
   const holding = caches.filter((cache) => holdsChildrenIn(namespace, cache, caches, definition.children));
-  if (holding.some((cache) => selects(cache, child) !== false)) {
+  if (holding.some((cache) => selects(cache, child))) {
+    for (const cache of holding) definition.usedByLabel.add(cache);
     definition.ownsByLabel = true;
     return child;
   }
@@ -56,5 +57,5 @@ function warnIfUnwatched({ definition, logger }: Run, resource: Resource, child:
 }
 
 function leftOut(resource: Resource): string {
-  return `the namespaces or selectors of this controller's cache of ${qualifiedName(resource)} leave it out`;
+  return `the namespaces or selectors of this controller's cache of ${qualifiedName(resource)} may leave it out`;
 }

@@ -50,13 +50,13 @@ export function labelOwnerOf(resource: Resource, child: KubeObject): LabelOwner 
 }
 
 /** The owner's key, if it is a `resource`. Anyone who may write the child may have written the annotation. */
-export function keyOfLabelOwner(resource: Resource, owner: LabelOwner | undefined): string | undefined {
+export function keyOfLabelOwner(resource: Resource, identity: string | undefined): string | undefined {
   const prefix = identityOf(resource, '');
-  if (!owner?.identity.startsWith(prefix)) return undefined;
-  const key = owner.identity.slice(prefix.length);
+  if (!identity?.startsWith(prefix)) return undefined;
+  const key = identity.slice(prefix.length);
   const { namespace, name } = nameOf(key);
   const inScope = resource.namespaced ? isDnsLabel(namespace) : namespace === undefined;
-  return inScope && /^[^/]{1,253}$/.test(name) ? key : undefined;
+  return inScope && /^[^/]+$/.test(name) ? key : undefined;
 }
 
 /** The UID of whoever controls an object, by reference or by label. */

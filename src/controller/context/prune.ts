@@ -31,17 +31,20 @@ export async function prune(run: Run, owner: KubeObject, source: Watchable<KubeO
     throw new KinformError(`${message}: ${toError(cause).message}`, { cause });
   }
   const unwanted = owned(run, owner, source).filter((object) => !wanted.has(resource, object));
-  await deleteChildren(
+  const [failure] = await deleteChildren(
     run,
     unwanted.map((object) => ({ resource, object })),
   );
+  if (failure) throw failure[1];
 }
 
-/** Tries every child, and then throws the first failure. */
-export async function deleteChildren(run: Run, children: readonly Child[]): Promise<void> {
-  const errors: unknown[] = [];
-  await inParallel(children, DELETING_AT_ONCE, (child) => deleteChild(run, child).catch((error) => errors.push(error)));
-  if (errors.length > 0) throw errors[0];
+/** Tries every child, and returns the errors of those that stay. */
+export async function deleteChildren(run: Run, children: readonly Child[]): Promise<Map<Child, unknown>> {
+  const errors = new Map<Child, unknown>();
+  await inParallel(children, DELETING_AT_ONCE, (child) =>
+    deleteChild(run, child).catch((error) => errors.set(child, error)),
+  );
+  return errors;
 }
 
 /**

@@ -37,7 +37,7 @@ export function list(run: Run, source: Source, filter?: ListFilter): KubeObject[
 
 /** The server accepts an owner reference from another namespace, as a copy of a child has, but it makes no child. */
 export function owned(run: Run, { metadata: { namespace, uid } }: KubeObject, source: Source): KubeObject[] {
-  const { children, labelCaches, primary, ownsByLabel } = run.definition;
+  const { children, labelCaches, primary, ownsByLabel, usedByLabel } = run.definition;
   const caches = cachesOf(new Set([...children, ...labelCaches]), source, 'owns or tracks');
   const identity = identityOf(primary.resource, run.key);
   const found = caches.flatMap((cache) => {
@@ -49,6 +49,7 @@ export function owned(run: Run, { metadata: { namespace, uid } }: KubeObject, so
       objects.push(cache.addIndex(BY_CONTROLLER, controllerUidOf).byIndexIn(namespace, BY_CONTROLLER, uid));
     }
     if (labelCaches.has(cache)) {
+      usedByLabel.add(cache);
       // A checked read waits for every namespace, which a controller that has no such child is spared.
       const labelled = ownsByLabel
         ? cache.byIndex(BY_LABEL_OWNER, identity)

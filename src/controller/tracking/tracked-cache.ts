@@ -57,7 +57,7 @@ export class TrackedCache {
     const ids = type === 'MODIFIED' ? this.#changedByUpdate(before, object) : [...this.#holding(before)];
     if (ids.length === 0) return;
     const reason = type === 'ADDED' ? 'created' : type === 'MODIFIED' ? 'updated' : 'deleted';
-    changed(ids, causeOf(reason, cache.resource.kind, object, before), object);
+    changed(ids, { ...causeOf(reason, cache.resource.kind, object, before), isTracked: true }, object);
   }
 
   /** An object that enters or leaves an answer always counts. `when` judges one that stays in it. */
