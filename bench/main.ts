@@ -9,10 +9,24 @@ import { aggregator } from './rows/aggregator.ts';
 import { owners, reconcile } from './rows/reconcile.ts';
 import { churn, scale, updates } from './rows/replayed.ts';
 import { sync, unique } from './rows/sync.ts';
+import { policies, tracked, triggers } from './rows/tracking.ts';
 import { webhook } from './rows/webhook.ts';
 import { CLIENT_NODE_VERSION, prepareTools, ROOT, type Tools } from './tools.ts';
 
-const ROWS = { sync, unique, updates, scale, churn, reconcile, owners, aggregator, webhook };
+const ROWS = {
+  sync,
+  unique,
+  updates,
+  scale,
+  churn,
+  reconcile,
+  owners,
+  triggers,
+  policies,
+  tracked,
+  aggregator,
+  webhook,
+};
 const FIGURES = /(?<=<!-- figures -->\n)[\s\S]*(?=<!-- \/figures -->)/;
 
 type Row = keyof typeof ROWS;

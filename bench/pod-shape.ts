@@ -15,6 +15,8 @@ export const BLANKS = {
   digest: blank('digest', 64),
   settingNames: SETTINGS.map((index) => blank(`name${index}`, 6)),
   settingValues: SETTINGS.map((index) => blank(`value${index}`, 20)),
+  row: blank('row', 8),
+  column: blank('col', 8),
   suffix: blank('pod', 7),
   volume: blank('vol', 5),
   node: 'node-zzz',
@@ -86,6 +88,9 @@ export const POD: Draft<Pod> = {
     ],
   },
 };
+
+/** More labels, for the rows on selectors: one that all pods have, one of the workload's own, and its place in a grid. */
+export const GRID_LABELS = { component: 'web', instance: app, row: BLANKS.row, column: BLANKS.column };
 
 export const POD_STATUS: Patch<Pod>['status'] = {
   phase: 'Running',

@@ -3,7 +3,7 @@ import { EventEmitter, once } from 'node:events';
 import { createSecureServer, type Http2ServerRequest, type Http2ServerResponse } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
-import type { PodProtector } from '../src/protect/index.ts';
+import type { KubeObject } from '../src/index.ts';
 import { Access } from '../src/testing/access.ts';
 import { LOOPBACK } from '../src/testing/ports.ts';
 import type { Lab } from './lab.ts';
@@ -13,13 +13,21 @@ import { PROTOBUF } from './stencil.ts';
 export interface Scene {
   readonly pods: number;
   readonly replicas: number;
-  readonly protectors?: readonly PodProtector[];
+  /** The objects of one custom resource, whichever is asked for. */
+  readonly custom?: readonly KubeObject[];
+}
+
+export interface CustomChange {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED';
+  readonly object: KubeObject;
 }
 
 export interface Replay {
   readonly kubeconfig: string;
   /** Sends changes on the pod watch. `ahead` encodes them all first, so that the server's work is only to send. */
   play(updates: Updates, ahead?: boolean): Promise<void>;
+  /** Sends changes on the custom resource's watch. */
+  announce(changes: readonly CustomChange[]): Promise<void>;
 }
 
 interface Watch {
@@ -29,7 +37,7 @@ interface Watch {
 
 export async function withReplay<T>(lab: Lab, scene: Scene, work: (replay: Replay) => Promise<T>): Promise<T> {
   const pods = new ReplayedPods(lab.specimen, scene.pods, scene.replicas);
-  const protectors = protectorHandler(scene.protectors ?? []);
+  const custom = new CustomObjects(scene.custom ?? []);
   const watches = new EventEmitter();
   let watch: Watch | undefined;
 
@@ -39,8 +47,8 @@ export async function withReplay<T>(lab: Lab, scene: Scene, work: (replay: Repla
     // As the real server of the other rows does.
     if (query.has('sendInitialEvents')) return void response.writeHead(422).end();
     response.writeHead(200, { 'content-type': encoding === 'json' ? 'application/json' : PROTOBUF });
-    if (pathname.includes('podprotectors')) return protectors(request, query.has('watch'), response);
     if (pathname.includes('/leases/')) return void request.pipe(response);
+    if (pathname.startsWith('/apis/')) return custom.handle(request, query.has('watch'), response);
     if (query.has('watch')) {
       response.write('');
       watch = { response, encoding };
@@ -68,7 +76,7 @@ export async function withReplay<T>(lab: Lab, scene: Scene, work: (replay: Repla
       cert,
       key,
     });
-    return await work({ kubeconfig, play });
+    return await work({ kubeconfig, play, announce: (changes) => custom.announce(changes) });
   } finally {
     server.close();
   }
@@ -78,23 +86,38 @@ async function send(response: Http2ServerResponse, chunks: Iterable<Buffer>): Pr
   for (const chunk of chunks) if (!response.write(chunk)) await once(response, 'drain');
 }
 
-/** Lists and watches protectors, and stores whatever is written to them. */
-function protectorHandler(
-  items: readonly PodProtector[],
-): (request: Http2ServerRequest, isWatch: boolean, response: Http2ServerResponse) => Promise<void> {
-  let version = 1;
-  let watch: Http2ServerResponse | undefined;
-  return async (request, isWatch, response) => {
+/** Lists and watches one custom resource, and stores whatever is written to it. */
+class CustomObjects {
+  readonly #items: readonly KubeObject[];
+  readonly #watches = new EventEmitter();
+  #watch: Http2ServerResponse | undefined;
+  #version = 1;
+
+  constructor(items: readonly KubeObject[]) {
+    this.#items = items;
+  }
+
+  async handle(request: Http2ServerRequest, isWatch: boolean, response: Http2ServerResponse): Promise<void> {
     if (request.method === 'PUT') {
-      const sent = (await json(request)) as PodProtector;
-      const object = { ...sent, metadata: { ...sent.metadata, resourceVersion: `${++version}` } };
-      watch?.write(`${JSON.stringify({ type: 'MODIFIED', object })}\n`);
+      const object = this.#stamped((await json(request)) as KubeObject);
+      this.#watch?.write(`${JSON.stringify({ type: 'MODIFIED', object })}\n`);
       response.end(JSON.stringify(object));
     } else if (isWatch) {
-      watch = response;
+      this.#watch = response;
       response.write('');
+      this.#watches.emit('open');
     } else {
-      response.end(JSON.stringify({ metadata: { resourceVersion: '1' }, items }));
+      response.end(JSON.stringify({ metadata: { resourceVersion: '1' }, items: this.#items }));
     }
-  };
+  }
+
+  async announce(changes: readonly CustomChange[]): Promise<void> {
+    if (!this.#watch) await once(this.#watches, 'open');
+    const lines = changes.map(({ type, object }) => `${JSON.stringify({ type, object: this.#stamped(object) })}\n`);
+    await send(this.#watch as Http2ServerResponse, [Buffer.from(lines.join(''))]);
+  }
+
+  #stamped(object: KubeObject): KubeObject {
+    return { ...object, metadata: { ...object.metadata, resourceVersion: `${++this.#version}` } };
+  }
 }

@@ -3,13 +3,14 @@ import { createHash } from 'node:crypto';
 import { Namespace, Pod } from '../src/index.ts';
 import type { ControlPlane } from '../src/testing/index.ts';
 import { fetchBytes } from './http.ts';
-import { BLANKS, POD, POD_STATUS } from './pod-shape.ts';
+import { BLANKS, GRID_LABELS, POD, POD_STATUS } from './pod-shape.ts';
 import { replaced, unwrapped, varint } from './protobuf.ts';
 
 export const PROTOBUF = 'application/vnd.kubernetes.protobuf';
 export const FIRST_VERSION = 100_000_000;
 const NAMESPACES = 20;
 const NODES = 400;
+const GRID_SIDE = 100;
 const EPOCH = Date.parse('2026-01-01T00:00:00Z') / 1000;
 const VERSION_BLANK = '987654321';
 
@@ -19,6 +20,8 @@ export interface Specimen {
   readonly protobuf: Buffer;
   readonly uid: string;
   readonly created: string;
+  /** Its copies have `GRID_LABELS` and are all in one namespace, so that only labels tell them apart. */
+  readonly onGrid: boolean;
 }
 
 /** One state of one pod. */
@@ -31,10 +34,15 @@ export interface PodState {
   readonly version: number;
 }
 
-export async function takeSpecimen(plane: ControlPlane): Promise<Specimen> {
+export async function takeSpecimen(plane: ControlPlane, { onGrid = false } = {}): Promise<Specimen> {
   const kube = await plane.connect();
-  await kube.create(Namespace, { metadata: { name: BLANKS.team } });
-  await kube.create(Pod, POD, { fieldManager: 'kube-controller-manager' });
+  await kube.apply(Namespace, { metadata: { name: BLANKS.team } }, { fieldManager: 'bench' });
+  const labels = { ...POD.metadata.labels, ...(onGrid && GRID_LABELS) };
+  await kube.create(
+    Pod,
+    { ...POD, metadata: { ...POD.metadata, labels } },
+    { fieldManager: 'kube-controller-manager' },
+  );
   const ref = { namespace: BLANKS.team, name: POD.metadata.name as string };
   const pod = await kube.patch(Pod, ref, { status: POD_STATUS }, { subresource: 'status', fieldManager: 'kubelet' });
   const bytes = await fetchBytes(plane, `${plane.url}/api/v1/namespaces/${ref.namespace}/pods/${ref.name}`, PROTOBUF);
@@ -44,6 +52,7 @@ export async function takeSpecimen(plane: ControlPlane): Promise<Specimen> {
     protobuf: replaced(unwrapped(bytes), [1, 6], VERSION_BLANK),
     uid: pod.metadata.uid,
     created: pod.metadata.creationTimestamp as string,
+    onGrid,
   };
 }
 
@@ -64,20 +73,35 @@ const nodeOf = (id: number): number => (id * 37) % NODES;
 
 export const namespaceOf = (workload: number): string => `team-${digits(workload % NAMESPACES, 2)}`;
 export const appOf = (workload: number): string => `svc-${hex(workload, 6)}`;
-export const nameOf = ({ workload, id }: PodState): string =>
+export const ownerOf = (workload: number): string => noise(workload, 2, BLANKS.owner.length);
+export const nameOf = ({ workload, id }: Pick<PodState, 'workload' | 'id'>): string =>
   `${appOf(workload)}-${noise(workload, 0, 10)}-${hex(id, 7)}`;
+
+/** The first n² workloads fill a square of n by n. Each further 10,000 fill a new grid, with labels of its own. */
+export function cellOf(workload: number): Record<'row' | 'column', string> {
+  const at = workload % GRID_SIDE ** 2;
+  const edge = Math.floor(Math.sqrt(at));
+  const along = at - edge ** 2;
+  const [row, column] = along < edge ? [along, edge] : [edge, along - edge];
+  const offset = (workload - at) / GRID_SIDE;
+  return { row: `row-${digits(offset + row, 4)}`, column: `col-${digits(offset + column, 4)}` };
+}
 
 type Filler = readonly [blank: string, fill: (pod: PodState) => string | number];
 
 /** A number is a time in seconds. */
-function fillersOf({ uid, created }: Specimen): Filler[] {
+function fillersOf({ uid, created, onGrid }: Specimen): Filler[] {
   const { templateHash, checksum, owner, digest, settingNames, settingValues } = BLANKS;
   const ofWorkload = [templateHash, checksum, owner, digest, ...settingNames, ...settingValues];
   const ofPod = [uid, BLANKS.volume, BLANKS.proxyContainer];
+  const ofCell = (['row', 'column'] as const).map(
+    (axis): Filler => [BLANKS[axis], ({ workload }) => cellOf(workload)[axis]],
+  );
   return [
+    ...(onGrid ? ofCell : []),
     ...ofWorkload.map((blank, salt): Filler => [blank, ({ workload }) => noise(workload, salt, blank.length)]),
     ...ofPod.map((blank, salt): Filler => [blank, ({ id }) => noise(id, 30 + salt, blank.length)]),
-    [BLANKS.team, ({ workload }) => namespaceOf(workload)],
+    [BLANKS.team, ({ workload }) => namespaceOf(onGrid ? 0 : workload)],
     [BLANKS.app, ({ workload }) => hex(workload, 6)],
     [BLANKS.suffix, ({ id }) => hex(id, 7)],
     [BLANKS.node, ({ id }) => `node-${digits(nodeOf(id), 3)}`],

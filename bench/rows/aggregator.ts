@@ -28,7 +28,7 @@ function protectorOf(workload: number): PodProtector {
 /** Both sizes get the same events, each of which matches one protector. */
 function measure(lab: Lab, count: number, as: 'command' | 'library'): Promise<Cost> {
   const protectors = Array.from({ length: count }, (_, workload) => protectorOf(workload));
-  return withReplay(lab, { pods: PODS, replicas: REPLICAS, protectors }, (replay) =>
+  return withReplay(lab, { pods: PODS, replicas: REPLICAS, custom: protectors }, (replay) =>
     withSubject<ProtectCommands, Cost>(lab, 'protect', async (subject) => {
       if (as === 'command') await subject.call('keepHeapSmall');
       await subject.call('aggregate', replay.kubeconfig, count);
