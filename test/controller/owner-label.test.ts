@@ -1,5 +1,6 @@
 // Children that are owned by label: in other namespaces, or cluster-scoped.
 import { ConfigMap, CustomResourceDefinition, keyOf, NotOwnedError, Secret, UsageError } from 'kinform';
+import { FakeClock } from 'kinform/testing';
 import { expect, test } from 'vitest';
 import { undefinedIfMissing } from '../../src/client/errors.ts';
 import { freshNamespace, uniqueName } from '../support/plane.ts';
@@ -97,6 +98,60 @@ test('the children of owners that went or were replaced while no replica ran are
   expect(await find(Secret, ref('kept'))).toEqual(kept);
 });
 
+test('a process that has written no child removes an orphan, unless its owner was in a namespace that is not watched', async () => {
+  const { start, ref, home, away, children, controller, errors } = await operator();
+  const unwatched = await freshNamespace(admin);
+  for (const [name, namespace] of Object.entries({ orphan: home, unwatched })) {
+    const annotations = {
+      'kinform.dev/owner': `Widget.${Widget.group}/${namespace}/w`,
+      'kinform.dev/child': `Secret/${away}/${name}`,
+    };
+    await admin.create(Secret, {
+      metadata: { ...ref(name), labels: { 'kinform.dev/owner-uid': 'gone' }, annotations },
+    });
+  }
+  await start();
+  await expect.poll(() => controller.inspect(`${unwatched}/w`).runs[0]?.outcome).toBe('success');
+  await expect.poll(children).toEqual(['unwatched']);
+  expect(errors).toEqual([]);
+});
+
+test('a child that the watch has not brought yet goes with its owner', async () => {
+  // On a clock that stands still, the cache never gives up on the watch and relists.
+  const { start, withChild, remove, children, silenceWatches } = await operator({ clock: new FakeClock() });
+  silenceWatches('secrets');
+  await start();
+  await withChild('w');
+  await remove(Widget, 'w');
+  await expect.poll(children).toEqual([]);
+});
+
+test("a predecessor's child that is still terminating is not among a successor's", async () => {
+  const { manager, make, remove, start, ref } = await scene();
+  const inRun = onDemand(manager.controller(Widget).owns(Secret));
+  const first = await make(Widget, 'w');
+  await start();
+  const metadata = { ...ref('slow'), finalizers: ['example.com/slow'] };
+  await inRun(first, (ctx) => ctx.apply(Secret, { metadata }, BY_LABEL));
+  await remove(Widget, 'w');
+  await expect.poll(async () => (await find(Secret, ref('slow'))).metadata.deletionTimestamp).toBeDefined();
+  const successor = await make(Widget, 'w');
+  expect(await inRun(successor, (ctx) => ctx.owned(Secret))).toEqual([]);
+});
+
+test('an apply asks the server when a `when` could hide a change to the child', async () => {
+  const { manager, make, start, ref, silenceWatches } = await scene();
+  silenceWatches('secrets');
+  const inRun = onDemand(manager.controller(Widget).tracks(Secret, { when: () => false }));
+  const widget = await make(Widget, 'w');
+  await start();
+  const apply = () => inRun(widget, (ctx) => ctx.apply(Secret, { metadata: ref('x'), data: { a: 'Yg==' } }, BY_LABEL));
+  await apply();
+  await admin.patch(Secret, ref('x'), { stringData: { a: 'changed' } });
+  await apply();
+  expect((await find(Secret, ref('x'))).data).toEqual({ a: 'Yg==' });
+});
+
 test('a child stays while its owner exists, though the cache lacks the owner', async () => {
   const scope = { labelSelector: 'shard=a' };
   const [mine, theirs] = [{ metadata: { labels: { shard: 'a' } } }, { metadata: { labels: { shard: 'b' } } }];
@@ -181,12 +236,14 @@ test("a copy of a child, one that another controls by reference, and one with a 
     const marks = named(`senseless-${at}`, { 'kinform.dev/owner': `Widget.${Widget.group}/${key}` });
     await admin.create(Secret, { metadata: { ...ref(`senseless-${at}`), labels, annotations: marks } });
   }
+  const foreign = named('foreign', { 'kinform.dev/owner': `Gadget.${Widget.group}/${home}/gadget` });
+  await admin.create(Secret, { metadata: { ...ref('foreign'), labels, annotations: foreign } });
   // This one shows that the cache has the others.
   await admin.create(Secret, { metadata: { ...ref('last'), labels, annotations: named('last') } });
   await remove(Widget, 'w');
   await expect
     .poll(children)
-    .toEqual(['controlled', 'copy', 'senseless-0', 'senseless-1', 'senseless-2', 'senseless-3']);
+    .toEqual(['controlled', 'copy', 'foreign', 'senseless-0', 'senseless-1', 'senseless-2', 'senseless-3']);
   await expect.poll(() => gone).toContain(`${home}/w`);
   expect([new Set(gone), errors]).toEqual([new Set([`${home}/w`]), []]);
 });

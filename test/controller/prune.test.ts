@@ -97,6 +97,50 @@ describe.each([
     expect(await names()).toEqual(['given', 'released', 'replaced', 'theirs']);
   });
 
+  test('stay if an apply that began while the prune was waiting fails', async () => {
+    const { inRun, ours, apply, applyAll, names, ref, proxy } = await scene();
+    await applyAll(ours, 'old');
+    proxy.inject({ match: '/secrets/late', delayMs: 100 });
+    const pruning = inRun(ours, (ctx) => {
+      void apply(ctx, 'first', Secret);
+      const pruning = ctx.prune(ConfigMap);
+      ctx.apply(Secret, { metadata: ref('late'), data: { 'not valid': '' } }, { owner }).catch(() => {});
+      return pruning;
+    });
+    await expect(pruning).rejects.toThrow('cannot prune');
+    expect(await names()).toEqual(['old']);
+  });
+
+  test("are left to their owner's deletion in the foreground, which cuts the run short", async () => {
+    const { inRun, ours, apply, remove } = await scene();
+    // The garbage collector cannot finish while this child is there.
+    const blocker = { metadata: { name: 'blocker', finalizers: ['example.com/slow'] } };
+    await inRun(ours, (ctx) => ctx.apply(Secret, blocker));
+    await remove(Widget, 'ours', { propagationPolicy: 'Foreground' });
+    await expect.poll(() => inRun(ours, (_, { metadata }) => metadata.deletionTimestamp)).toBeDefined();
+    const pruning = inRun(ours, async (ctx) => {
+      await apply(ctx, 'new').catch(() => {});
+      await ctx.prune(ConfigMap);
+    });
+    await expect(pruning).rejects.toMatchObject({ name: 'ObsoleteError' });
+  });
+
+  test('are told from a successor by their UID, once conflicts have used up the attempts that name a version', async () => {
+    const { applyAll, ours, prune, names, ref, proxy } = await scene({ silent: true });
+    const [old] = await applyAll(ours, 'replaced');
+    const { resourceVersion } = old.metadata;
+    await admin.delete(ConfigMap, old);
+    await admin.create(ConfigMap, { metadata: ref('replaced') });
+    // Each read before the last deletion still finds the old child.
+    const reads = proxy.inject({
+      match: ({ watch, query }) => !watch && query.fieldSelector === 'metadata.name=replaced',
+      respond: { status: 200, body: { kind: 'ConfigMapList', metadata: { resourceVersion }, items: [old] } },
+      times: 3,
+    });
+    await prune();
+    expect([reads.hits, await names()]).toEqual([3, ['replaced']]);
+  });
+
   test('go though they keep changing or another will not, and one that is terminating gets no second request', async () => {
     const { applyAll, ours, prune, names, ref, proxy } = await scene();
     await applyAll(ours, 'a-refused', 'busy', 'slow');

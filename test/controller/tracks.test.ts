@@ -34,9 +34,17 @@ async function scene(readers, { declare, options, ...rest } = {}) {
   };
   await setup.make(ConfigMap, 'marker', labelled({ at: '0' }));
   for (const name of [...Object.keys(readers), 'marker']) await setup.make(Widget, name);
-  await setup.start();
+  const stop = await setup.start();
   await expect.poll(() => [new Set(runs).size, marked.at(-1)]).toEqual([Object.keys(readers).length, '0']);
-  return { ...setup, controller, maps, runs, ranFor, run: (name) => controller.trigger(`${setup.namespace}/${name}`) };
+  return {
+    ...setup,
+    controller,
+    maps,
+    runs,
+    ranFor,
+    stop,
+    run: (name) => controller.trigger(`${setup.namespace}/${name}`),
+  };
 }
 
 test('a name, present or absent, runs exactly the keys that read it', async () => {
@@ -155,6 +163,7 @@ const fails = () => {
 test.each([
   ['after its first read runs the key again', nothing, reads, nothing, 2],
   ['after a read that the last run made too runs the key again', reads, reads, nothing, 2],
+  ['between two reads runs the key again', nothing, reads, reads, 2],
   ['before the read does not', reads, nothing, reads, 1],
   ['to what is no longer read does not', reads, nothing, nothing, 1],
   ['to what the last run read runs the key again if this run fails first', reads, nothing, fails, 2],
@@ -181,6 +190,72 @@ test.each([
   await ranFor(() => changed.open());
   const later = runs.length + (await ranFor(nothing)).length;
   expect(1 + later).toBe(count);
+});
+
+test('a change that a read has seen does not run the key again, though the change had yet to be matched to its readers', async () => {
+  const [entered, seen] = [gate(), gate()];
+  let onAdd = nothing;
+  const declare = (controller, { manager }) => {
+    // Both informers share a watch, and the first one's handlers are called before the second hears of a change.
+    manager.cache.informer(ConfigMap).subscribe({ onAdd: () => onAdd() });
+    controller.tracks(ConfigMap);
+  };
+  const steps = [
+    nothing,
+    (ctx) => {
+      onAdd = () => seen.open(ctx.get(ConfigMap, 'x'));
+      entered.open();
+      return seen;
+    },
+  ];
+  const { ranFor, make, run } = await scene({ a: (ctx) => steps.shift()?.(ctx) }, { declare });
+  run('a');
+  await entered;
+  expect(await ranFor(() => make(ConfigMap, 'x'))).toEqual([]);
+  expect(await seen).toBeDefined();
+});
+
+test('a read after the end of its run is no trigger', async () => {
+  const ended = [];
+  const { ranFor, make } = await scene({ a: (ctx) => void ended.push(ctx) });
+  await ranFor(nothing);
+  reads(ended[0]);
+  expect(await ranFor(() => make(ConfigMap, 'x'))).toEqual([]);
+});
+
+test('a list is tracked until its last reader drops it or is filtered out, and a cache until the loop stops', async () => {
+  const judged = [];
+  const when = (_, { metadata }) => metadata.name === 'marker' || judged.push(metadata.name) > 0;
+  const declare = (controller, { manager }) => {
+    const maps = manager.cache.informer(ConfigMap);
+    controller.tracks(maps, { when }).onGone((_, ctx) => lists(ctx));
+    return maps;
+  };
+  const lists = (ctx) => void ctx.list(ConfigMap, { selector: 'app=web' });
+  const readers = { a: lists, b: lists };
+  const options = { filter: ({ spec }) => !spec?.ignored };
+  const { ranFor, make, change, run, controller, namespace, maps, stop } = await scene(readers, { declare, options });
+  readers.a = nothing;
+  await ranFor(() => run('a'));
+  expect(await ranFor(() => make(ConfigMap, 'x', labelled({ app: 'web' })))).toEqual(['b']);
+  await change(Widget, 'b', { spec: { ignored: true } });
+  await expect.poll(() => controller.inspect({ namespace, name: 'b' }).tracks).toEqual([]);
+  expect([await ranFor(() => change(ConfigMap, 'x', data('1'))), judged]).toEqual([[], []]);
+  await stop();
+  expect(maps.readObservers.size).toBe(0);
+});
+
+test('other content under the same version, as after an etcd restore, runs the key', async () => {
+  const { ranFor, make, manager, proxy, namespace } = await scene({ a: reads });
+  const maps = manager.cache.informers.find(({ resource }) => resource === ConfigMap);
+  await ranFor(() => make(ConfigMap, 'x', data('1')));
+  const { items, resourceVersion } = await admin.list(ConfigMap, { namespace });
+  const restored = items.map((map) => (map.metadata.name === 'x' ? { ...map, ...data('2') } : map));
+  proxy.inject({
+    match: ({ watch, path }) => !watch && path.endsWith('/configmaps'),
+    respond: { status: 200, body: { kind: 'ConfigMapList', metadata: { resourceVersion }, items: restored } },
+  });
+  expect(await ranFor(() => maps.relist())).toEqual(['a']);
 });
 
 test('`when` narrows the updates of an object that stays in the answer, and a throw lets one through', async () => {
@@ -271,6 +346,26 @@ test('a second cache of the resource that lags does not hide what the tracked on
   await expect.poll(() => seen.at(-1)).toEqual(['2', '2']);
   await remove(ConfigMap, 'x');
   await expect.poll(() => seen.at(-1)).toEqual([undefined]);
+});
+
+test('a second cache that lags does not hide an object that has entered the selector of the tracked one', async () => {
+  const { manager, proxy, make, change, start } = await setUp();
+  proxy.inject({
+    match: (request) => isWatchOf('configmaps')(request) && !request.query.labelSelector,
+    lagMs: 3_600_000,
+  });
+  const seen = [];
+  manager
+    .controller(Widget)
+    .reads(ConfigMap)
+    .tracks(ConfigMap, { labelSelector: 'app' })
+    .reconcile((_, ctx) => void seen.push(ctx.get(ConfigMap, 'x').data.value));
+  await make(ConfigMap, 'x', data('1'));
+  await make(Widget, 'a');
+  await start();
+  await expect.poll(() => seen).toEqual(['1']);
+  await change(ConfigMap, 'x', { ...labelled({ app: 'web' }), ...data('2') });
+  await expect.poll(() => seen).toEqual(['1', '2']);
 });
 
 test('a namespace that joins or leaves the cache changes a list, and a cluster-scoped kind is tracked too', async () => {
