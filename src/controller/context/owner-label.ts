@@ -1,4 +1,4 @@
-// Ownership by label, for a child that an owner reference cannot reach. docs/controllers.md describes what is stored.
+// Ownership by label, for a child that an owner reference cannot reach. docs/children.md describes what is stored.
 import type { ObjectMeta } from '../../api/generated/meta.ts';
 import { keyOf, nameOf } from '../../api/key.ts';
 import { isDnsLabel } from '../../api/names.ts';
