@@ -18,8 +18,8 @@ const account = await plane.deploy(parseAllDocuments(printed.stdout).map((docume
 async function scene() {
   const errors = [];
   const options = { leaderElection: { name, namespace: from }, onError: (error) => errors.push(error) };
-  const start = async () => {
-    const running = await plane.run(replicator(await account.connect(), from, options));
+  const start = async (server = account) => {
+    const running = await plane.run(replicator(await server.connect(), from, options));
     onTestFinished(() => running.stop());
     return running;
   };
@@ -102,6 +102,23 @@ test("a copy that cannot be written holds up neither another's update nor anothe
   await publish('a,b', '2');
   await expect.poll(values).toEqual({ a: '1', b: '2' });
   await expect.poll(() => errors[0]?.message).toMatch(/^cannot prune .*immutable/);
+});
+
+test('a copy that a tenant has made its own stays, though the cache lags and another copy cannot be written', async () => {
+  const { errors, start, id, tenant, publish, values } = await scene();
+  const [a, b] = [await tenant('a'), await tenant('b')];
+  const proxy = await plane.proxy({ user: account });
+  onTestFinished(() => proxy.stop());
+  const isWatchOfCopies = ({ watch, path, query }) => watch && path === '/api/v1/secrets' && !query.sendInitialEvents;
+  proxy.inject({ match: isWatchOfCopies, lagMs: 3_600_000 });
+  await start(proxy);
+  await publish('a,b', '1');
+  await expect.poll(values).toEqual({ a: '1', b: '1' });
+  await kube.patch(Secret, { namespace: a, name: id }, { immutable: true });
+  await kube.patch(Secret, { namespace: b, name: id }, { metadata: { labels: { 'kinform.dev/owner-uid': null } } });
+  await publish('a', '2');
+  await expect.poll(() => errors.some(({ message }) => message.includes(id))).toBe(true);
+  expect(await values()).toEqual({ a: '1', b: '1' });
 });
 
 test('the reconciler has at most 25 lines, and the operator no mapper or index', () => {

@@ -25,9 +25,14 @@ export async function replicate(source: Secret, ctx: ReconcileContext<Secret>): 
   // If an apply failed, `prune` refuses and the run is retried. One tenant must not prolong another's access that way.
   await ctx.prune(Secret).catch(async (refusal) => {
     for (const namespace of picked) copies.delete(namespace);
-    await Promise.all([...copies.values()].map((copy) => ctx.delete(Secret, copy)));
+    await Promise.all([...copies.values()].map((copy) => ctx.delete(Secret, copy, ifUnchanged(copy))));
     throw refusal;
   });
+}
+
+/** The cache may not yet show that a tenant has made a copy its own, so a deletion names the version that was seen. */
+function ifUnchanged({ metadata: { uid, resourceVersion } }: Secret) {
+  return { preconditions: { uid, resourceVersion } };
 }
 
 /** Only Secrets in the namespace `from` are sources, so that a tenant cannot put Secrets into other namespaces. */
