@@ -407,3 +407,15 @@ test('a controller that tracks its own informer keeps its `when`, and an informe
   await make(Widget, 'b');
   await expect.poll(() => runs).toEqual(['a', 'b']);
 });
+
+test('a selector that is too long to track fails its read, and the controller goes on', async () => {
+  // It is exactly at the limit, and its canonical form has one more space.
+  const values = Array.from({ length: 32_000 }, (_, n) => `${n}`.padStart(63, '0'));
+  let selector = `a in(${values.join()})`;
+  for (let n = 0; 2 ** 21 - selector.length > 60; n++) selector += `,k${n}`;
+  selector += ','.padEnd(2 ** 21 - selector.length, 'z');
+  const { ranFor, run, errors } = await scene({ long: (ctx) => void ctx.list(ConfigMap, { selector }) });
+  await expect.poll(() => errors).toMatchObject([{ name: 'LimitError' }]);
+  selector = 'a=1';
+  expect(await ranFor(() => run('long'))).toEqual(['long']);
+});

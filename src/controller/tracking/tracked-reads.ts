@@ -95,9 +95,10 @@ export class TrackedReads implements TriggerSource {
     // The read is about to see these changes, so they must not count as later ones.
     tracked?.changes.finish();
     const id = idOfQuestion(this.#caches.indexOf(cache), question);
+    // This goes first, since it may refuse a selector, and the run must then keep no trace of the read.
+    if (this.#readers.count(id) === 0) tracked?.add(id);
     run.reads.add(id);
     run.setAside.delete(id);
-    if (this.#readers.count(id) === 0) tracked?.add(id);
     if (!this.#readers.has(id, key)) this.#readers.add(id, key);
   }
 
