@@ -6,6 +6,7 @@ import type { Kube } from '../client/client.ts';
 import { onAbort, sleep } from '../core/abort.ts';
 import { every } from '../core/clock.ts';
 import { StoppedError, TimeoutError, toError, UsageError } from '../core/errors.ts';
+import { Listeners } from '../core/listeners.ts';
 import { checkKnown } from '../core/options.ts';
 import { eventIterator } from './event-iterator.ts';
 import { excludedBy } from './exclusion.ts';
@@ -39,6 +40,8 @@ export class SharedInformer implements Informer<KubeObject, string> {
   readonly indexes: Indexes<KubeObject>;
   /** Each hears how the answers to reads change, which a pending write does before any subscriber hears of it. */
   readonly readObservers = new Set<SlicedQueue<StoreEvent<KubeObject>>>();
+  /** Each hears that `namespaces` was set. The freshness need not change then, if the new watches are shared ones. */
+  readonly rescopeListeners = new Listeners<void>((error) => this.#settings.report(toError(error)));
   readonly #waiters: Waiters;
   readonly #freshness: FreshnessTracker;
   readonly #subscriptions = new Set<Subscription<KubeObject>>();
@@ -225,6 +228,7 @@ export class SharedInformer implements Informer<KubeObject, string> {
     if (this.stopped.aborted) return;
     this.namespaces = this.resource.namespaced ? namespaces : undefined;
     this.#view.setNamespaces(this.namespaces);
+    this.rescopeListeners.emit();
   }
 
   /** Begins the watches and the periodic work. The factory calls it once. */

@@ -22,17 +22,17 @@ export function orphanSource(definition: Definition): TriggerSource {
         sink.note(key, { reason: { type: 'deleted', kind: primary.resource.kind, key } });
       };
       let checked = primary.namespaces;
-      const unlisten = primary.onFreshness(({ state }) => {
-        if (state !== 'synced' || primary.namespaces === checked) return;
+      const checkNewNamespaces = (): void => {
+        if (primary.freshness.state !== 'synced' || primary.namespaces === checked) return;
         checked = primary.namespaces;
         for (const { indexes } of labelCaches) {
           for (const identity of indexes.values(BY_LABEL_OWNER)) check(keyOfLabelOwner(primary.resource, identity));
         }
-      });
-      const unsubscribe = filter && primary.subscribe({ onDelete: (object) => check(keyOf(object)) });
+      };
+      const stops = [primary.onFreshness(checkNewNamespaces), primary.rescopeListeners.add(checkNewNamespaces)];
+      if (filter) stops.push(primary.subscribe({ onDelete: (object) => check(keyOf(object)) }));
       return () => {
-        unlisten();
-        unsubscribe?.();
+        for (const stop of stops) stop();
       };
     },
   };

@@ -59,9 +59,10 @@ test("an apply that the guard refuses is among the run's writes, and a missing n
 });
 
 /** A manager whose Widgets, in `home`, each have a Secret of their name in `away`. */
-async function labelOwner({ options, reconcile = () => {} } = {}) {
+async function labelOwner({ options, reconcile = () => {}, isWatchShared = false } = {}) {
   const [home, away] = [await freshNamespace(admin), await freshNamespace(admin)];
   const setup = await setUp({ namespace: home, namespaces: [home, away] });
+  const other = isWatchShared ? setup.manager.cache.informer(Widget, { namespaces: [home] }) : undefined;
   const controller = setup.manager
     .controller(Widget, options)
     .owns(Secret)
@@ -74,7 +75,7 @@ async function labelOwner({ options, reconcile = () => {} } = {}) {
   const widget = await setup.make(Widget, 'w');
   const stop = await setup.start();
   await expect.poll(children).toEqual(['w']);
-  return { ...setup, home, away, controller, children, widget, stop };
+  return { ...setup, home, away, controller, children, widget, stop, other };
 }
 
 test('children go with an owner that was deleted outside the filter', async () => {
@@ -87,15 +88,22 @@ test('children go with an owner that was deleted outside the filter', async () =
   await expect.poll(children).toEqual([]);
 });
 
-test('children go with an owner that was deleted while its namespace was not watched, once it is', async () => {
-  const { manager, controller, widget, home, away, remove, children } = await labelOwner();
-  await manager.cache.setNamespaces([away]);
-  await expect.poll(() => controller.inspect(widget)).toMatchObject({ object: 'unwatched', state: 'idle' });
-  await remove(Widget, 'w');
-  expect(await children()).toEqual(['w']);
-  await manager.cache.setNamespaces([home, away]);
-  await expect.poll(children).toEqual([]);
-});
+test.each([
+  ['a new watch', false],
+  ["another informer's watch", true],
+])(
+  'children go with an owner that was deleted in an unwatched namespace, once %s covers it',
+  async (_, isWatchShared) => {
+    const { manager, controller, widget, home, away, remove, children, other } = await labelOwner({ isWatchShared });
+    await manager.cache.setNamespaces([away]);
+    await expect.poll(() => controller.inspect(widget)).toMatchObject({ object: 'unwatched', state: 'idle' });
+    await remove(Widget, 'w');
+    await other?.waitFor(widget, (object) => !object);
+    expect(await children()).toEqual(['w']);
+    await manager.cache.setNamespaces([home, away]);
+    await expect.poll(children).toEqual([]);
+  },
+);
 
 test("a predecessor's child that will not go is tried again, though the successor's run fails for good", async () => {
   const reconcile = ({ spec }) => {
