@@ -129,6 +129,11 @@ export class SharedInformer implements Informer<KubeObject, string> {
     return namespace ? objects.filter(({ metadata }) => metadata.namespace === namespace) : objects;
   }
 
+  /** `get`, for kinform's own bookkeeping: a run that calls it is neither put off nor has the read tracked. */
+  peek(name: ObjectName): KubeObject | undefined {
+    return this.#view.get(name);
+  }
+
   /** The watch that covers a namespace, if any does. Reads of its store are not checked. */
   sourceOf(namespace: string | undefined): Source | undefined {
     return this.#view.sourceOf(namespace);

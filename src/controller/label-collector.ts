@@ -45,8 +45,7 @@ export function collectOrphans(run: Run): Promise<void> | undefined {
 }
 
 export function cachedUidOf({ primary }: Definition, key: string): string | undefined {
-  const name = nameOf(key);
-  return primary.sourceOf(name.namespace)?.store.get(name)?.metadata.uid;
+  return primary.peek(nameOf(key))?.metadata.uid;
 }
 
 /** The children that name this key as their owner, but not the object that the cache has for it. */

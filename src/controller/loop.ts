@@ -54,7 +54,6 @@ export interface LoopSetup {
 /** One controller at work, for one term of leadership. */
 export class Loop {
   readonly queue: WorkQueue;
-  readonly tracked: TrackedReads;
   /** For `inspect` and the debug page. */
   readonly parts: LoopParts;
   readonly #definition: Definition;
@@ -62,6 +61,7 @@ export class Loop {
   readonly #scheduler: Scheduler;
   readonly #recorder: EventRecorder;
   readonly #departures: Departures;
+  readonly #tracked: TrackedReads;
   readonly #held: HeldKeys;
   readonly #log: RunLog;
   /** By key; see `Run.fingerprints`. */
@@ -80,7 +80,7 @@ export class Loop {
       guard: fence.guard,
       onError: (error) => report(error, { controller }),
     });
-    this.tracked = new TrackedReads(definition);
+    this.#tracked = new TrackedReads(definition);
     this.#departures = new Departures(definition);
     this.#held = new HeldKeys({
       clock: kube.clock,
@@ -92,11 +92,10 @@ export class Loop {
       },
     });
     this.#log = new RunLog(definition, kube.clock);
-    const { queue, tracked } = this;
     const isPaused = (): boolean => setup.pause() !== undefined;
     this.parts = {
-      queue,
-      tracked,
+      queue: this.queue,
+      tracked: this.#tracked,
       isPaused,
       scheduler: this.#scheduler,
       held: this.#held,
@@ -121,7 +120,7 @@ export class Loop {
       note: (key, cause, object) => this.#scheduler.note(key, cause, object),
       report: (error) => report(error, { controller }),
     };
-    const stops = [this.tracked, ...sources].map((source) => source.start(sink));
+    const stops = [this.#tracked, ...sources].map((source) => source.start(sink));
     await Promise.all(Array.from({ length: concurrency }, () => this.#worker(signal)));
     for (const stop of stops) stop();
     this.#held.clear();
@@ -179,8 +178,7 @@ export class Loop {
   #end(run: Run, outcome: Outcome, error: Error | undefined, durationMs: number): void {
     const { key, calls, fingerprints } = run;
     if (fingerprints.used.size > 0) this.#fingerprints.set(key, fingerprints.used);
-    const name = nameOf(key);
-    const isCached = this.#definition.primary.sourceOf(name.namespace)?.store.get(name) !== undefined;
+    const isCached = this.#definition.primary.peek(nameOf(key)) !== undefined;
     if (!isCached) this.#fingerprints.delete(key);
     const hasObject = isCached && run.hasObject;
     run.reads.end(hasObject ? (outcome.type === 'success' ? 'succeeded' : 'failed') : 'gone');
@@ -223,7 +221,7 @@ export class Loop {
       writer: new Writer({ tracker, signal, guard, author, fieldManager: definition.fieldManager }),
       // The signal's reason is reported once, as the run's own failure.
       calls: new Calls(signal, author, (error) => error === signal.reason || this.#failed({ logger, report }, error)),
-      reads: this.tracked.begin(key),
+      reads: this.#tracked.begin(key),
       wanted: new WantedChildren(),
       hasObject: true,
       fingerprints: { earlier: this.#fingerprints.get(key), used: new Set() },

@@ -64,8 +64,7 @@ async function search(
     const page = await reader.list({ ...request, continue: next });
     for (const object of page.items) {
       const { metadata } = object;
-      const cached = primary.sourceOf(metadata.namespace)?.store.get(metadata);
-      if (cached || !metadata.finalizers?.some((name) => finalizers.has(name))) continue;
+      if (primary.peek(metadata) || !metadata.finalizers?.some((name) => finalizers.has(name))) continue;
       const key = keyOf(object);
       if (!departures.seenOutside(object)) idle.push(key);
       else note(key, { priority: 'low', reason: { type: 'initial', kind: primary.resource.kind, key } });

@@ -31,7 +31,7 @@ export function findCached(run: Run, query: Query, labels: Record<string, string
   const { definition } = run;
   const views = cachesOf(run, query)
     .filter((cache) => cache.unconfirmed(target.namespace, target.name).length === 0)
-    .map((cache) => ({ cache, object: cache.sourceOf(target.namespace)?.store.get(target) }));
+    .map((cache) => ({ cache, object: cache.peek(target) }));
   if (!views.some(({ object }) => object)) {
     const wouldHold = views.some(
       ({ cache: { query } }) => !query.labelSelector || matchesSelector(query.labelSelector, labels),

@@ -99,9 +99,7 @@ function ask(run: Run, caches: readonly Cache[], read: Read, answer: (cache: Cac
   if (caches.length === 1) return answer(caches[0] as Cache);
   const decisive = caches.filter((cache) => tracked.has(cache));
   const isUndecided = (object: KubeObject): boolean =>
-    !decisive.some(
-      (cache) => selects(cache, object) || cache.sourceOf(object.metadata.namespace)?.store.get(object.metadata),
-    );
+    !decisive.some((cache) => selects(cache, object) || cache.peek(object.metadata));
   const answers = caches.flatMap((cache) => (tracked.has(cache) ? answer(cache) : answer(cache).filter(isUndecided)));
   return read.type === 'get' ? answers : distinct(answers);
 }

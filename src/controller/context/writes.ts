@@ -26,7 +26,7 @@ export async function create(
   { owner: owns, ...options }: WriteOptions & OwnerOptions = {},
 ): Promise<KubeObject> {
   const owner = ownerFor(reconciled, owns);
-  const { namespace, name: given, generateName } = draftOf(run, owner, resource, object).metadata;
+  const { namespace, name: given, generateName } = draftOf(run, undefined, resource, object).metadata;
   const generates = !given && generateName && run.writer.isCached(resource, namespace);
   for (let attempt = 1; ; attempt++) {
     const name = generates ? generatedName(generateName) : given;

@@ -77,11 +77,10 @@ function obstacleOf({ held, isPaused }: LoopParts, key: string, state: Inspectio
   return state === 'queued' && isPaused() ? PAUSE : undefined;
 }
 
-/** It reads the store, since a read of the informer from within a run would be tracked, or could put that run off. */
 function standingOf({ primary, filter }: Definition, key: string): Standing {
   const name = nameOf(key);
   if (!covers(primary, name.namespace)) return { object: 'unwatched' };
-  const object = primary.sourceOf(name.namespace)?.store.get(name);
+  const object = primary.peek(name);
   if (!object) return { object: 'absent' };
   const { resourceVersion } = object.metadata;
   try {

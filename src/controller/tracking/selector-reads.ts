@@ -10,14 +10,18 @@ export class SelectorReads {
   readonly #others = new SelectorIndex<string>();
 
   add(id: string): void {
-    const own = termLabelsOf(id).find((labels) => labels.every((label) => !this.#byOwnLabel.has(label)));
+    const [, , namespace, selector] = partsOf(id);
+    const own = termLabelsOf(namespace, selector).find((labels) =>
+      labels.every((label) => !this.#byOwnLabel.has(label)),
+    );
     if (own) for (const label of own) this.#byOwnLabel.set(label, id);
-    else this.#others.set(id, partsOf(id)[2], partsOf(id)[3]);
+    else this.#others.set(id, namespace, selector);
   }
 
   delete(id: string): void {
+    const [, , namespace, selector] = partsOf(id);
     this.#others.delete(id);
-    for (const label of termLabelsOf(id).flat()) {
+    for (const label of termLabelsOf(namespace, selector).flat()) {
       if (this.#byOwnLabel.get(label) === id) this.#byOwnLabel.delete(label);
     }
   }
@@ -35,8 +39,7 @@ export class SelectorReads {
 }
 
 /** For each term that names its values, the labels of which a matching object must have one. */
-function termLabelsOf(id: string): string[][] {
-  const [, , namespace, selector] = partsOf(id);
+function termLabelsOf(namespace: string, selector: string): string[][] {
   return parseSelector(selector)
     .filter(({ operator }) => operator === 'In')
     .map(({ key, values }) => values.map((value) => labelOf(namespace, key, value)));
