@@ -2,7 +2,7 @@
 // a descriptor with the wrong scope. Discovery decides, and any user may read it.
 import { qualifiedName, type Resource } from '../api/resource.ts';
 import type { Kube } from '../client/client.ts';
-import { resourcesIn } from '../client/discovery.ts';
+import { groupVersions, resourcesIn } from '../client/discovery.ts';
 import { NotFoundError } from '../client/errors.ts';
 import { abortable, sleep } from '../core/abort.ts';
 import { jitter } from '../core/backoff.ts';
@@ -10,10 +10,6 @@ import { systemClock } from '../core/clock.ts';
 
 const POLL_MS = 4000;
 const TIMEOUT_MS = 15_000;
-
-interface GroupList {
-  readonly groups: readonly { readonly versions: readonly { readonly groupVersion: string }[] }[];
-}
 
 interface Poll {
   readonly served: Promise<void>;
@@ -74,10 +70,9 @@ async function isDiscovered(kube: Kube, resource: Resource, signal: AbortSignal)
   // A busy client's rate limit must not delay the news.
   const get = <T>(path: string): Promise<T> =>
     kube.request<T>({ path, signal, timeoutMs: TIMEOUT_MS, retry: false, throttle: false });
-  // An API server always has this path, so a 404 here is a failure.
-  const { groups } = await get<GroupList>('/apis');
-  const apiVersions = ['v1', ...groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion))];
-  if (!apiVersions.includes(resource.apiVersion)) return false;
+  // An API server always has its list of groups, so a 404 here is a failure.
+  const served = await groupVersions(get);
+  if (!served.some(({ group, version }) => group === resource.group && version === resource.version)) return false;
   try {
     return (await resourcesIn(get, resource)).some(({ plural }) => plural === resource.plural);
   } catch (error) {

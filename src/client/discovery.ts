@@ -32,14 +32,15 @@ interface ResourceList {
   }[];
 }
 
+type GroupVersion = Pick<Resource, 'group' | 'version'>;
+
 type Get = <T>(path: string, optional: boolean) => Promise<T>;
 
 export async function discover(get: Get): Promise<Discovery> {
-  const { groups } = await get<GroupList>('/apis', false);
-  const served = groups.flatMap(({ name, versions }) => versions.map(({ version }) => [name, version] as const));
+  const served = await groupVersions((path) => get(path, false));
   const unavailable: string[] = [];
   const lists = await Promise.all(
-    [['', 'v1'] as const, ...served].map(async ([group, version]) => {
+    served.map(async ({ group, version }) => {
       if (!group) return resourcesIn((path) => get(path, false), { group, version });
       try {
         return await resourcesIn((path) => get(path, true), { group, version });
@@ -52,10 +53,17 @@ export async function discover(get: Get): Promise<Discovery> {
   return { resources: lists.flat(), unavailable };
 }
 
+/** Each version of each group, in the server's order of preference. The core group comes first. */
+export async function groupVersions(get: (path: string) => Promise<GroupList>): Promise<GroupVersion[]> {
+  const { groups } = await get('/apis');
+  const named = groups.flatMap(({ name, versions }) => versions.map(({ version }) => ({ group: name, version })));
+  return [{ group: '', version: 'v1' }, ...named];
+}
+
 /** The resources of one version of one group. */
 export async function resourcesIn(
   get: (path: string) => Promise<ResourceList>,
-  { group, version }: Pick<Resource, 'group' | 'version'>,
+  { group, version }: GroupVersion,
 ): Promise<DiscoveredResource[]> {
   const root = group ? `/apis/${encodeURIComponent(group)}` : '/api';
   const entries = (await get(`${root}/${encodeURIComponent(version)}`)).resources ?? [];
