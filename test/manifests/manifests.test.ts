@@ -38,7 +38,7 @@ const rulesOf = (role) =>
 const podOf = (manifests) => ofKind(manifests, 'Deployment')[0].spec.template.spec;
 const kubectlApply = async (manifests) =>
   execFileSync(
-    `${process.env.KUBEBUILDER_ASSETS}/kubectl`,
+    plane.binaries.kubectl,
     ['--kubeconfig', plane.kubeconfig, '--warnings-as-errors', 'apply', '--server-side', '-f', '-'],
     { input: await toYaml(manifests) },
   );

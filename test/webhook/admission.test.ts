@@ -40,11 +40,7 @@ const widget = (more = {}) =>
     ...more,
   });
 const kubectl = (args, input) => {
-  const running = promisify(execFile)(`${process.env.KUBEBUILDER_ASSETS}/kubectl`, [
-    '--kubeconfig',
-    plane.kubeconfig,
-    ...args,
-  ]);
+  const running = promisify(execFile)(plane.binaries.kubectl, ['--kubeconfig', plane.kubeconfig, ...args]);
   running.child.stdin.end(input);
   return running;
 };
