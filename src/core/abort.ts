@@ -6,6 +6,40 @@ export interface Fence {
   readonly guard: () => void;
 }
 
+/** The term that a guard checks, for the API server to check again when a write arrives. */
+export interface GuardTerm {
+  /** The connection to the cluster that holds the term. Writes through any other do not carry it. */
+  readonly connection: object;
+  /** The headers that name the term on a write. */
+  readonly headers: Readonly<Record<string, string | string[]>>;
+  /** Whether `error` is the server's refusal of the term. */
+  refused(error: unknown): boolean;
+}
+
+const TERM = Symbol('term');
+type Guard = (() => void) & { [TERM]?: GuardTerm | undefined };
+
+export function termOf(guard: Guard | undefined): GuardTerm | undefined {
+  return guard?.[TERM];
+}
+
+/** A guard that calls `base` and carries `term`. */
+export function guardWithTerm(base: () => void, term: GuardTerm): () => void {
+  const guard: Guard = () => base();
+  guard[TERM] = term;
+  return guard;
+}
+
+/** A guard that calls `base`, then `more`. It carries the term of `base`, or else that of `more`. */
+export function extendGuard(base: () => void, more: () => void): () => void {
+  const guard: Guard = () => {
+    base();
+    more();
+  };
+  guard[TERM] = termOf(base) ?? termOf(more);
+  return guard;
+}
+
 /** A Scope calls these itself when it aborts, since an event listener costs more than the rest of a short wait. */
 const CALLBACKS = Symbol('callbacks');
 type ScopeSignal = AbortSignal & { [CALLBACKS]?: Set<() => void> };
