@@ -1,0 +1,38 @@
+import { UsageError } from '../../core/errors.ts';
+import { checkCount } from '../../core/numbers.ts';
+import { type ElectionSettings, electionSettings, type LeaderElectionOptions } from '../options.ts';
+
+export interface ShardingOptions extends LeaderElectionOptions {
+  /** How many shards the keys are divided into, at most 1,024. Every replica must give the same. Default: 256. */
+  readonly shards?: number | undefined;
+}
+
+export type ShardSettings = ElectionSettings & { readonly shards: number };
+
+// These limits keep the table well under the 256 KiB that an object's annotations may take.
+export const MAX_SHARDS = 1024;
+export const MAX_REPLICAS = 200;
+export const MAX_IDENTITY_BYTES = 320;
+
+/** Fills in the defaults, and refuses what an election would refuse and what the table cannot hold. */
+export function shardSettings(options: ShardingOptions, defaultNamespace: string): ShardSettings {
+  if (typeof options !== 'object' || options === null) throw new UsageError('sharding takes an object with a name');
+  const { shards = 256, ...election } = options;
+  const settings = sharedSettings(election, defaultNamespace);
+  const bytes = Buffer.byteLength(settings.identity);
+  if (bytes > MAX_IDENTITY_BYTES) {
+    throw new UsageError(`sharding needs an identity of at most ${MAX_IDENTITY_BYTES} bytes, not ${bytes}`);
+  }
+  return { ...settings, shards: checkCount('sharding.shards', shards, 1, MAX_SHARDS) };
+}
+
+function sharedSettings(options: LeaderElectionOptions, defaultNamespace: string): ElectionSettings {
+  try {
+    return electionSettings(options, defaultNamespace);
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
+    throw new UsageError(
+      error.message.replace(/^leader election/, 'sharding').replace('; it has ', '; it has shards, '),
+    );
+  }
+}
