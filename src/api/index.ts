@@ -4,4 +4,5 @@ export type { Condition, LabelSelector, ObjectMeta, OwnerReference } from './gen
 export { keyOf, type ObjectName, type ObjectRef } from './key.ts';
 export type { Draft, KubeObject, Patch, StoredMeta } from './object.ts';
 export { type CreatedFrom, type Resource, type ResourceDefinition, resource } from './resource.ts';
+export { compareVersions as compareResourceVersions } from './resource-version.ts';
 export type { MetadataOnly, Selected, SelectPath } from './select.ts';

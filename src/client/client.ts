@@ -7,6 +7,7 @@ import { type Clock, systemClock } from '../core/clock.ts';
 import { UsageError } from '../core/errors.ts';
 import { type Logger, silentLogger } from '../core/logger.ts';
 import type { RateLimit } from '../core/token-bucket.ts';
+import { denied } from './access-review.ts';
 import { checkOptions } from './arguments.ts';
 import { readBytes, readJson } from './body.ts';
 import * as calls from './calls.ts';
@@ -183,6 +184,14 @@ export class Kube {
   /** Whether the server would let this client do something. */
   async can(access: O.Access, options: O.RequestOptions = {}): Promise<boolean> {
     return (await this.#json<{ status: { allowed: boolean } }>(calls.review(access), options)).status.allowed;
+  }
+
+  /**
+   * Those of `accesses` that the server would refuse. It takes about one request for each namespace, outside the rate
+   * limit. For an access without a `name`, a rule that allows it for some names counts.
+   */
+  denied(accesses: readonly O.Access[], options: O.RequestOptions = {}): Promise<O.Access[]> {
+    return denied(this, accesses, options);
   }
 
   /** Every resource in every served version, preferred ones first. A group that does not answer is left out. */

@@ -1,4 +1,3 @@
-import { denied } from '../client/access-review.ts';
 import {
   type Informer,
   type InformerFactory,
@@ -66,7 +65,7 @@ export class ProtectorCache {
   async checkWritable(signal: AbortSignal | undefined): Promise<void> {
     const access = { verb: 'update', resource: PodProtector, subresource: 'status' };
     const accesses = (this.informer.namespaces ?? [undefined]).map((namespace) => ({ ...access, namespace }));
-    const [lack] = await denied(this.#core, accesses, { signal, timeoutMs: 10_000, retry: false }).catch(() => []);
+    const [lack] = await this.#core.denied(accesses, { signal, timeoutMs: 10_000, retry: false }).catch(() => []);
     if (!lack) return;
     const role = lack.namespace ? `a Role in "${lack.namespace}"` : 'a ClusterRole';
     throw new KinformError(`this user may not update podprotectors/status; add the verb "update" to ${role}`);

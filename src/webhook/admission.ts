@@ -9,7 +9,7 @@ import { deepFreeze } from '../core/freeze.ts';
 import { AdmissionDenied } from './errors.ts';
 import { ExactJson } from './exact-integers.ts';
 import { type Hook, OPERATIONS } from './hook.ts';
-import { checkNesting, type Field, malformed, parseEnvelope, shownToCaller } from './review-body.ts';
+import { checkNesting, malformed, parseEnvelope, type ReviewField, shownToCaller } from './review-body.ts';
 import type { AdmissionRequest, Operation } from './types.ts';
 
 export interface Outcome {
@@ -64,7 +64,7 @@ export async function admit(hook: Hook, body: string, signal: AbortSignal): Prom
   }
 }
 
-function requestOf({ resource, type }: Hook, request: Field): Omit<AdmissionRequest, 'uid' | 'signal' | 'warn'> {
+function requestOf({ resource, type }: Hook, request: ReviewField): Omit<AdmissionRequest, 'uid' | 'signal' | 'warn'> {
   const target = request.at('resource');
   const asked = [target.at('group').text ?? '', target.at('version').text, target.at('resource').text];
   if (asked.join('/') !== [resource.group, resource.version, resource.plural].join('/')) {
@@ -76,7 +76,7 @@ function requestOf({ resource, type }: Hook, request: Field): Omit<AdmissionRequ
   if (!OPERATIONS[type].includes(operation))
     malformed(`request.operation must be one of ${OPERATIONS[type].join(', ')}`);
   const user = request.at('userInfo');
-  const texts = (list: Field): string[] => list.items.map(({ text = '' }) => text);
+  const texts = (list: ReviewField): string[] => list.items.map(({ text = '' }) => text);
   const extra = user.at('extra');
   return {
     operation,

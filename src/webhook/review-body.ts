@@ -9,7 +9,7 @@ type Strings = Readonly<Record<string, string>>;
 export interface Envelope {
   readonly apiVersion: string;
   readonly uid: string;
-  readonly request: Field;
+  readonly request: ReviewField;
 }
 
 /** Freezing, copying and comparing an object all recurse, and must not run out of stack. */
@@ -23,38 +23,50 @@ export function malformed(message: string): never {
   throw new HttpError(400, 'MalformedReview', message);
 }
 
-/** A value of unknown shape, with the path that leads to it. Null reads as absent, as it does in Go. */
-export class Field {
+/**
+ * A part of a review, whose type is checked as it is read. A wrong type throws an HttpError with the status 400, which
+ * names the field. Null reads as absent, as it does in Go.
+ */
+export class ReviewField {
   readonly #value: unknown;
   readonly #path: string;
 
+  /** @internal */
   constructor(value: unknown, path: string) {
     this.#value = value ?? undefined;
     this.#path = path;
   }
 
-  at(name: string): Field {
-    return new Field(this.#record()[name], this.#path ? `${this.#path}.${name}` : name);
+  /** A member of this object. Those of an absent object are absent. */
+  at(name: string): ReviewField {
+    return new ReviewField(this.#record()[name], this.#path ? `${this.#path}.${name}` : name);
   }
 
+  /** Undefined if it is absent. */
   get text(): string | undefined {
     return this.#value === undefined || typeof this.#value === 'string' ? this.#value : this.#refuse('a string');
   }
 
+  /** A name or UID, which must be there: up to 253 characters, with no space, control character, `,`, `/` or `%`. */
   get identifier(): string {
     const { text = '' } = this;
     return IDENTIFIER.test(text) ? text : this.#refuse('a name or UID');
   }
 
+  /** False if it is absent. */
   get flag(): boolean {
     return this.#value === undefined || typeof this.#value === 'boolean' ? !!this.#value : this.#refuse('a boolean');
   }
 
-  get items(): Field[] {
+  /** Empty if it is absent. */
+  get items(): ReviewField[] {
     const items = this.#value ?? [];
-    return Array.isArray(items) ? items.map((item) => new Field(item, `${this.#path}[]`)) : this.#refuse('a list');
+    return Array.isArray(items)
+      ? items.map((item) => new ReviewField(item, `${this.#path}[]`))
+      : this.#refuse('a list');
   }
 
+  /** A map such as the labels. Empty if it is absent. */
   get strings(): Strings {
     const record = this.#record();
     const valid = Object.values(record).every((value) => typeof value === 'string');
@@ -83,7 +95,7 @@ export function parseEnvelope(
   kind: keyof typeof GROUPS,
   parse: (text: string) => unknown = JSON.parse,
 ): Envelope {
-  const root = new Field(parseJson(body, parse), '');
+  const root = new ReviewField(parseJson(body, parse), '');
   const apiVersion = root.at('apiVersion').text ?? '';
   const versions = [`${GROUPS[kind]}/v1`, `${GROUPS[kind]}/v1beta1`];
   if (root.at('kind').text !== kind || !versions.includes(apiVersion)) {

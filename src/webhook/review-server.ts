@@ -28,7 +28,7 @@ export interface ReviewServerSetup extends ServerSetup {
   readonly logger: Logger;
   /** Throws an HttpError for a path that is not served. */
   readonly routeOf: (path: string) => ReviewRoute;
-  /** Says what took too long, as in "a cluster did not answer". */
+  /** Says what took too long, as in "it gave no answer". */
   readonly lateness: string;
   readonly observe: ReviewObserver;
 }

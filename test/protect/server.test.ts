@@ -9,14 +9,20 @@ import fc from 'fast-check';
 import { ConfigError, ForbiddenError, UsageError } from 'kinform';
 import { PodProtector, Webhook } from 'kinform/protect';
 import { describe, expect, it } from 'vitest';
-import { parseReview } from '../../src/protect/webhook/review.ts';
+import { readReview } from '../../src/protect/webhook/review.ts';
 import { HttpError } from '../../src/server/http-error.ts';
 import { Authority } from '../../src/testing/authority.ts';
+import { parseEnvelope } from '../../src/webhook/review-body.ts';
 import { ask, deletionReview, open, post } from './reviews.ts';
 import { certificateFiles, eventually, Site } from './rig.ts';
 
 const LOCAL = { host: '127.0.0.1', port: 0 };
 const valid = deletionReview('shop', 'web-0');
+
+function parseReview(body: string) {
+  const { uid, request } = parseEnvelope(body, 'AdmissionReview');
+  return { uid, ...readReview(request) };
+}
 
 async function countedAs(site: Site, count: number) {
   const cells = [{ cellID: 'default', aggregation: { totalReplicas: count, availableReplicas: count } }];

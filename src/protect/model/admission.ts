@@ -1,4 +1,4 @@
-import { matchesSelector } from '../../labels/index.ts';
+import { matchesSelector } from '../../index.ts';
 import { basisOf, countedAt } from './count-stamp.ts';
 import { availableAt, type CountedPod, type HealthCriterion, isActive, meets } from './health.ts';
 import { History, reservedIn } from './history.ts';

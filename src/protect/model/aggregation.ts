@@ -1,4 +1,4 @@
-import { parseSelector } from '../../labels/index.ts';
+import { parseSelector } from '../../index.ts';
 import { basisOf, countStamp } from './count-stamp.ts';
 import { countPods } from './health.ts';
 import { History } from './history.ts';

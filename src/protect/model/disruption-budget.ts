@@ -1,5 +1,4 @@
-import type { PodDisruptionBudget } from '../../api/builtins.ts';
-import { matchesSelector } from '../../labels/index.ts';
+import { matchesSelector, type PodDisruptionBudget } from '../../index.ts';
 import { type CountedPod, meets } from './health.ts';
 import { validSelector } from './selectors.ts';
 

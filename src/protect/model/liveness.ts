@@ -1,9 +1,8 @@
 // Each aggregator renews a Lease in the core cluster while its counts are current. This is that Lease's format, and
 // the rule by which a reader tells how long a cell has been silent.
-import type { Lease } from '../../api/builtins.ts';
-import type { Draft } from '../../api/object.ts';
+
 import { fnv1a } from '../../core/hash.ts';
-import { matchesSelector, type Requirement } from '../../labels/index.ts';
+import { type Draft, type Lease, matchesSelector, type Requirement } from '../../index.ts';
 import { countedAt } from './count-stamp.ts';
 import { formatMicros } from './micro-time.ts';
 import { LIVENESS_ANNOTATIONS, LIVENESS_LABEL } from './names.ts';

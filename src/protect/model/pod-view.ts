@@ -1,5 +1,4 @@
-import { compareVersions } from '../../api/resource-version.ts';
-import { LabelIndex, type Requirement } from '../../labels/index.ts';
+import { compareResourceVersions, LabelIndex, type Requirement } from '../../index.ts';
 import { type CountedPod, isActive } from './health.ts';
 
 /** A consistent list of every pod in one namespace. */
@@ -88,7 +87,7 @@ export class PodView {
    * Reads of one namespace must come in the order in which they were made.
    */
   adopt({ namespace, resourceVersion, pods, live }: PodRead, cacheVersion: string, monotonic: number): boolean {
-    if (compareVersions(cacheVersion, resourceVersion) >= 0) return false;
+    if (compareResourceVersions(cacheVersion, resourceVersion) >= 0) return false;
     // The cache is older, so a pod that it has and the read lacks is not yet to come.
     for (const { metadata } of this.#cached.select(namespace, [])) {
       if (!live.has(metadata.uid)) this.#bury(metadata.uid, monotonic);
@@ -111,7 +110,8 @@ export class PodView {
   catchUp(namespace: string, delivered: string, current: string = delivered): boolean {
     const read = this.#ahead.get(namespace);
     if (!read) return false;
-    const over = compareVersions(delivered, read.resourceVersion) >= 0 || compareVersions(current, read.floor) < 0;
+    const over =
+      compareResourceVersions(delivered, read.resourceVersion) >= 0 || compareResourceVersions(current, read.floor) < 0;
     return over && this.#ahead.delete(namespace);
   }
 

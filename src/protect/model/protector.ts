@@ -1,7 +1,4 @@
-import type { LabelSelector } from '../../api/generated/meta.ts';
-import type { KubeObject } from '../../api/object.ts';
-import { type Resource, resource } from '../../api/resource.ts';
-import { compareVersions } from '../../api/resource-version.ts';
+import { compareResourceVersions, type KubeObject, type LabelSelector, type Resource, resource } from '../../index.ts';
 import { GROUP } from './names.ts';
 
 /** Guards the pods that match its selector against every deletion and eviction, in every cell. */
@@ -88,5 +85,5 @@ export function holds({ metadata }: PodProtector): boolean {
 }
 
 export function isNewer(a: PodProtector, b: PodProtector): boolean {
-  return compareVersions(a.metadata.resourceVersion, b.metadata.resourceVersion) > 0;
+  return compareResourceVersions(a.metadata.resourceVersion, b.metadata.resourceVersion) > 0;
 }

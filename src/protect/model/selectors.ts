@@ -1,5 +1,5 @@
 import { toError } from '../../core/errors.ts';
-import { parseSelector, type Requirement, type Selector, SelectorError } from '../../labels/index.ts';
+import { parseSelector, type Requirement, type Selector, SelectorError } from '../../index.ts';
 import type { PodProtectorSpec } from './protector.ts';
 
 /** Undefined if the selector cannot be parsed. */

@@ -1,5 +1,5 @@
-import { UsageError } from '../../core/errors.ts';
 import { checkCount } from '../../core/numbers.ts';
+import { UsageError } from '../../index.ts';
 import type { AdmissionHistoryConfig, PodProtector } from './protector.ts';
 
 export type Settings = { readonly [Name in keyof AdmissionHistoryConfig]-?: number };

@@ -1,5 +1,6 @@
 // Turns a decision into an AdmissionReview response, with the message and status code that clients act on.
 import { listOf, terminalSafe } from '../../core/text.ts';
+import type { AdmissionResponse, Status } from '../../index.ts';
 import { type Denial, MAX_NAMED, type Verdict } from '../model/admission.ts';
 import type { HealthCriterion } from '../model/health.ts';
 import { AUDIT_ANNOTATIONS } from '../model/names.ts';
@@ -68,26 +69,23 @@ function reasonOf({ outcome, yielded, silentCells = [] }: Verdict): DenialReason
 
 export const isAllowed = ({ refusal, forced }: Decision): boolean => !refusal || forced;
 
-/** The AdmissionReview to send back. */
-export function answerOf(review: Review, decision: Decision): object {
+export function answerOf(review: Review, decision: Decision): AdmissionResponse {
   const { refusal } = decision;
   const allowed = isAllowed(decision);
   const warnings = [...decision.warnings, ...(refusal && allowed ? [`not enforced: ${refusal.message}`] : [])];
   const auditAnnotations = {
-    ...(refusal?.verdict && { [AUDIT_ANNOTATIONS.rejectedBy]: refusal.protector?.split('/')[1] }),
+    ...(refusal?.verdict && { [AUDIT_ANNOTATIONS.rejectedBy]: refusal.protector?.split('/')[1] as string }),
     ...(decision.forced && { [AUDIT_ANNOTATIONS.dryRun]: '1' }),
   };
-  const response = {
-    uid: review.uid,
+  return {
     allowed,
     ...(refusal && !allowed && { status: statusOf(refusal, review) }),
     ...(warnings.length > 0 && { warnings }),
     ...(Object.keys(auditAnnotations).length > 0 && { auditAnnotations }),
   };
-  return { apiVersion: review.apiVersion, kind: 'AdmissionReview', response };
 }
 
-function statusOf(refusal: Refusal, { cause }: Review): object {
+function statusOf(refusal: Refusal, { cause }: Review): Status {
   // `kubectl drain` gives up on any code but 429.
   const code = cause === 'EvictPod' ? 429 : refusal.code;
   // Callers know a budget's refusal by this cause, and the server asks for no retry with it.
@@ -95,5 +93,5 @@ function statusOf(refusal: Refusal, { cause }: Review): object {
     refusal.reason === 'disruption-budget'
       ? { causes: [{ reason: 'DisruptionBudget', message: refusal.message }] }
       : { retryAfterSeconds: RETRY_AFTER_SECONDS };
-  return { status: 'Failure', code, reason: REASONS[code], message: refusal.message, details };
+  return { code, reason: REASONS[code], message: refusal.message, details };
 }

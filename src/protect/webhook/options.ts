@@ -1,5 +1,4 @@
-import type { Clock, Kube, Logger } from '../../index.ts';
-import type { ListenOptions, SecureListenOptions } from '../../server/options.ts';
+import type { Clock, Kube, ListenOptions, Logger, SecureListenOptions } from '../../index.ts';
 import type { Denial, Verdict } from '../model/admission.ts';
 import type { HealthCriterion } from '../model/health.ts';
 import type { AdmissionHistoryConfig } from '../model/protector.ts';

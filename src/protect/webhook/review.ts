@@ -1,5 +1,5 @@
 // Reads an AdmissionReview. Every field that a decision uses is checked here, and nothing else is kept.
-import { type Field, parseEnvelope } from '../../webhook/review-body.ts';
+import type { ReviewField } from '../../index.ts';
 import type { CountedPod } from '../model/health.ts';
 
 type Annotations = Readonly<Record<string, string>>;
@@ -15,8 +15,6 @@ export interface Eviction {
 }
 
 export type Review = {
-  readonly apiVersion: string;
-  readonly uid: string;
   readonly user: string;
   readonly dryRun: boolean;
 } & (
@@ -25,12 +23,9 @@ export type Review = {
   | { readonly cause: 'Unknown' }
 );
 
-/** Throws an HttpError for anything but an AdmissionReview with a request. */
-export function parseReview(body: string): Review {
-  const { apiVersion, uid, request } = parseEnvelope(body, 'AdmissionReview');
+/** Throws an HttpError for a field of the wrong type. */
+export function readReview(request: ReviewField): Review {
   const review = {
-    apiVersion,
-    uid,
     user: request.at('userInfo').at('username').text ?? '',
     dryRun: request.at('dryRun').flag,
     cause: 'Unknown',
@@ -56,9 +51,9 @@ export function parseReview(body: string): Review {
   return { ...review, dryRun: review.dryRun || isDryRun(options), cause: 'EvictPod', eviction };
 }
 
-const isDryRun = (options: Field): boolean => options.at('dryRun').items.length > 0;
+const isDryRun = (options: ReviewField): boolean => options.at('dryRun').items.length > 0;
 
-function podOf(pod: Field): ReviewedPod {
+function podOf(pod: ReviewField): ReviewedPod {
   const metadata = pod.at('metadata');
   const status = pod.at('status');
   return {

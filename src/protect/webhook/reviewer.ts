@@ -67,7 +67,8 @@ export class Reviewer {
       // The server would refuse a forced eviction too, and one that slipped through would hold no reservation.
       return { status: 'RetryAdvised', refusal, forced: this.#settings.dryRun, warnings };
     } catch (cause) {
-      const message = `pod protection cannot check this deletion: ${toError(cause).message}; retry shortly`;
+      const slow = signal.aborted && cause === signal.reason ? 'a cluster is too slow, so ' : '';
+      const message = `pod protection cannot check this deletion: ${slow}${toError(cause).message}; retry shortly`;
       return {
         status: 'Error',
         refusal: { reason: 'error', code: 503, message, protector: keys[0], cause },

@@ -1,5 +1,5 @@
 // Reads a review's cell from its path.
-import { HttpError } from '../../server/http-error.ts';
+import { HttpError } from '../../index.ts';
 import type { WebhookSettings } from './settings.ts';
 
 /** Throws an HttpError if the path names no cell that is served. */

@@ -1,12 +1,11 @@
-import { StoppedError, UsageError } from '../../index.ts';
-import { ReviewServer } from '../../webhook/review-server.ts';
+import { type AdmissionResponse, AdmissionServer, type ReviewField, StoppedError, UsageError } from '../../index.ts';
 import type { CacheState } from '../cache-state.ts';
 import { answerOf, isAllowed } from './answer.ts';
 import { CoreView } from './core-view.ts';
 import { DenialReporter } from './denial-reporter.ts';
 import type { WebhookOptions } from './options.ts';
 import { ReservationBatcher } from './reservation-batcher.ts';
-import { parseReview } from './review.ts';
+import { readReview } from './review.ts';
 import { Reviewer } from './reviewer.ts';
 import { cellOf } from './route.ts';
 import { type WebhookSettings, webhookSettings } from './settings.ts';
@@ -18,7 +17,7 @@ export class Webhook {
   readonly #denials: DenialReporter;
   readonly #reviewer: Reviewer;
   readonly #lifetime = new AbortController();
-  readonly #servers: { http?: ReviewServer; https?: ReviewServer } = {};
+  readonly #servers: { http?: AdmissionServer; https?: AdmissionServer } = {};
   #listening: Promise<void> | undefined;
   #stopping: Promise<void> | undefined;
 
@@ -92,32 +91,29 @@ export class Webhook {
 
   async #listen(): Promise<void> {
     const { http, https } = this.#settings;
-    if (https) await this.#newServer('https').listenSecurely(https);
-    if (http) await this.#newServer('http').listen(http);
+    if (https) await this.#newServer('https').listenHttps(https);
+    if (http) await this.#newServer('http').listenHttp(http);
   }
 
-  #newServer(scheme: 'http' | 'https'): ReviewServer {
-    const settings = this.#settings;
-    const server = new ReviewServer({
-      clock: settings.clock,
-      logger: settings.logger,
-      lateness: 'a cluster did not answer',
-      routeOf: (path) => {
-        const cell = cellOf(path, settings);
-        return { name: cell, limits: settings, answer: (body, signal) => this.#answer(cell, body, signal) };
-      },
-      observe: (cell) => (refusal) => {
-        if (refusal) settings.notify('onHttpError', { cell: cell ?? '', code: refusal.code, reason: refusal.reason });
-      },
+  #newServer(scheme: 'http' | 'https'): AdmissionServer {
+    const { clock, logger, maxBodyBytes, bodyTimeoutMs, notify } = this.#settings;
+    const server = new AdmissionServer({
+      clock,
+      logger,
+      maxBodyBytes,
+      bodyTimeoutMs,
+      route: (path) => cellOf(path, this.#settings),
+      review: (request, { route, signal }) => this.#answer(route, request, signal),
+      onHttpError: ({ code, reason }, cell = '') => notify('onHttpError', { cell, code, reason }),
     });
     this.#servers[scheme] = server;
     return server;
   }
 
-  async #answer(cell: string, body: string, signal: AbortSignal): Promise<string> {
+  async #answer(cell: string, request: ReviewField, signal: AbortSignal): Promise<AdmissionResponse> {
     const { clock, notify } = this.#settings;
     const began = clock.monotonic();
-    const review = parseReview(body);
+    const review = readReview(request);
     const decision = await this.#reviewer.decide(cell, review, signal);
     this.#denials.report(cell, review, decision);
     notify('onReview', {
@@ -127,6 +123,6 @@ export class Webhook {
       allowed: isAllowed(decision),
       durationMs: clock.monotonic() - began,
     });
-    return JSON.stringify(answerOf(review, decision));
+    return answerOf(review, decision);
   }
 }
