@@ -224,6 +224,16 @@ export class Kube {
     return this.#requester.closed;
   }
 
+  /** @internal The same object for all the clients that `withLogger` makes from one. */
+  get connection(): object {
+    return this.#requester;
+  }
+
+  /** @internal */
+  get impersonates(): boolean {
+    return this.#config.impersonate !== undefined;
+  }
+
   /** @internal */
   reader<T extends KubeObject>(
     resource: Resource,

@@ -17,7 +17,11 @@ export function headerValue(name: string, text: string): string {
 
 /** The headers that every request of a client carries. */
 export function identityHeaders(fieldManager: string, impersonate: Impersonation | undefined): Headers {
-  const headers: Headers = { 'user-agent': headerValue('user-agent', fieldManager) };
+  return { 'user-agent': headerValue('user-agent', fieldManager), ...impersonationHeaders(impersonate) };
+}
+
+export function impersonationHeaders(impersonate: Impersonation | undefined): Headers {
+  const headers: Headers = {};
   const add = (name: string, values: readonly (string | undefined)[] = []): void => {
     const present = values.filter((value) => value !== undefined);
     if (present.length > 0) headers[name] = present.map((value) => headerValue(name, value));

@@ -1,4 +1,4 @@
-import { abortable, Scope, sleep } from '../core/abort.ts';
+import { abortable, type GuardTerm, Scope, sleep, termOf } from '../core/abort.ts';
 import { systemClock } from '../core/clock.ts';
 import { DecodeError, StoppedError, TimeoutError } from '../core/errors.ts';
 import { Listeners } from '../core/listeners.ts';
@@ -13,7 +13,7 @@ import { headerValue, identityHeaders } from './headers.ts';
 import type { ConnectOptions, RequestOptions, RequestRecord } from './options.ts';
 import { type Query, type Target, withQuery } from './paths.ts';
 import { exchangeTracer, type TraceExchange } from './request-spans.ts';
-import { parseRetryAfter, retryDelayMs } from './retry-policy.ts';
+import { parseRetryAfter, refusedTermDelayMs, retryDelayMs } from './retry-policy.ts';
 import { gunzipped } from './transport/gzip.ts';
 import type { HttpResponse } from './transport/http.ts';
 import { Transport } from './transport/transport.ts';
@@ -33,6 +33,7 @@ export interface Call extends Target {
 interface Attempt {
   readonly signal: AbortSignal;
   readonly guard?: (() => void) | undefined;
+  readonly term?: GuardTerm | undefined;
   readonly headersTimeoutMs?: number;
   readonly throttledMs: number;
   readonly retry: boolean;
@@ -79,6 +80,10 @@ export class Requester {
     const deadline = systemClock.monotonic() + timeoutMs;
     const scope = new Scope(options.signal, this.closed);
     const { signal } = scope;
+    const { guard } = options;
+    const isRead = call.method === 'GET' || call.harmless === true;
+    const term = !isRead && termOf(guard)?.connection === this ? termOf(guard) : undefined;
+    let refusals = 0;
     const trace = exchangeTracer(this.#config.server, call);
     scope.deadline(systemClock, timeoutMs, () => {
       return new TimeoutError(`cannot ${describe(call.action)}: no answer within ${timeoutMs} ms`);
@@ -89,12 +94,18 @@ export class Requester {
         const throttledMs = options.throttle === false ? 0 : await this.#throttle(signal);
         try {
           return await read(
-            await this.#exchange(call, { signal, guard: options.guard, throttledMs, retry: retries > 0, trace }),
+            await this.#exchange(call, { signal, guard, term, throttledMs, retry: retries > 0, trace }),
           );
         } catch (error) {
-          const isRead = call.method === 'GET' || call.harmless === true;
-          const delayMs = options.retry === false ? undefined : retryDelayMs(error, isRead, retries);
-          if (delayMs === undefined || systemClock.monotonic() + delayMs >= deadline) throw explained(call, error);
+          const termRefused = term?.refused(error);
+          // If the term has ended, the caller should hear that, and not the policy's words.
+          if (termRefused) guard?.();
+          const delayMs = termRefused
+            ? refusedTermDelayMs(refusals++)
+            : retryDelayMs(error, isRead, retries - refusals);
+          if (options.retry === false || delayMs === undefined || systemClock.monotonic() + delayMs >= deadline) {
+            throw explained(call, error);
+          }
           this.#logger.debug({ err: error, delayMs }, `trying again to ${describe(call.action)}`);
           await sleep(systemClock, delayMs, signal);
         }
@@ -153,9 +164,9 @@ export class Requester {
 
   async #send(call: Call, attempt: Attempt, credential: Credential): Promise<HttpResponse> {
     const { method, body } = call;
-    const { throttledMs, retry, trace, ...control } = attempt;
+    const { throttledMs, retry, trace, term, ...control } = attempt;
     const { server, disableCompression } = this.#config;
-    const headers: Record<string, string | readonly string[]> = { ...this.#headers };
+    const headers: Record<string, string | readonly string[]> = { ...this.#headers, ...term?.headers };
     headers.accept = call.accept ?? 'application/json';
     if (call.action.verb === 'list' && !disableCompression) headers['accept-encoding'] = 'gzip';
     if (credential.authorization) headers.authorization = headerValue('authorization', credential.authorization);

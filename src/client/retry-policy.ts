@@ -2,6 +2,7 @@ import { backoffMs, jitter } from '../core/backoff.ts';
 import { ApiError, ConnectionError, mayHaveHappened } from './errors.ts';
 
 const BACKOFF = { baseMs: 100, maxMs: 2000 };
+const REFUSED_TERM_BACKOFF = { baseMs: 20, maxMs: 1000 };
 const MAX_RETRIES = 4;
 /** A server that says when to come back gets more patience. */
 const MAX_INVITED_RETRIES = 10;
@@ -16,6 +17,11 @@ export function retryDelayMs(error: unknown, read: boolean, retries: number): nu
     return undefined;
   }
   return Math.max(invitedMs ?? 0, jitter(backoffMs(retries, BACKOFF)));
+}
+
+/** The wait before a write goes again whose term the server refused while it still holds, as a lagging cache does. */
+export function refusedTermDelayMs(retries: number): number {
+  return jitter(backoffMs(retries, REFUSED_TERM_BACKOFF));
 }
 
 function isRetryable(error: unknown, read: boolean): boolean {

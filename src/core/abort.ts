@@ -11,7 +11,7 @@ export interface GuardTerm {
   /** The connection to the cluster that holds the term. Writes through any other do not carry it. */
   readonly connection: object;
   /** The headers that name the term on a write. */
-  readonly headers: Readonly<Record<string, string | string[]>>;
+  readonly headers: Readonly<Record<string, string | readonly string[]>>;
   /** Whether `error` is the server's refusal of the term. */
   refused(error: unknown): boolean;
 }

@@ -6,6 +6,7 @@ import { jitter } from '../core/backoff.ts';
 import { StoppedError, UsageError } from '../core/errors.ts';
 import { Listeners } from '../core/listeners.ts';
 import { type Logger, withFields } from '../core/logger.ts';
+import { TermFence } from './fence/fence.ts';
 import { LeaseLock } from './lease-lock.ts';
 import { type ElectionSettings, electionSettings, type LeaderElectionOptions } from './options.ts';
 import { type Leadership, Term } from './term.ts';
@@ -22,6 +23,7 @@ export class LeaderElector {
   readonly settings: ElectionSettings;
   readonly #kube: Kube;
   readonly #lock: LeaseLock;
+  readonly #fence: TermFence | undefined;
   readonly #logger: Logger;
   readonly #listeners: Listeners<string | undefined>;
   #announced: string | undefined;
@@ -29,11 +31,13 @@ export class LeaderElector {
   /** The renewal under way, and the monotonic time from which it is late. */
   #renewal: { readonly ended: Promise<unknown>; readonly lateAt: number } | undefined;
   #running = false;
+  #proven = false;
 
   constructor(kube: Kube, options: LeaderElectionOptions) {
     this.settings = electionSettings(options, kube.namespace);
     this.#kube = kube;
     this.#lock = new LeaseLock(kube, this.settings);
+    this.#fence = this.settings.fence ? new TermFence(kube, this.settings) : undefined;
     this.#logger = withFields(kube.logger, { lease: keyOf(this.settings), identity: this.identity });
     this.#listeners = new Listeners((err) => this.#logger.error({ err }, 'a leader listener failed'));
   }
@@ -65,10 +69,17 @@ export class LeaderElector {
     return this.#listeners.add(listener);
   }
 
+  /** @internal Proves that the fence, if there is one, is in force. `run` does so unless this has. */
+  async proveFence(signal: AbortSignal | undefined): Promise<void> {
+    await this.#fence?.prove(signal);
+    this.#proven = true;
+  }
+
   /**
    * Campaigns, and calls `lead` each time this process becomes the leader. The signal given to `lead` aborts when the
    * leadership is lost or `signal` aborts; `lead` should then return. After a loss, the campaign resumes.
    * Otherwise the Lease is renewed until `lead` has settled, then released, and `run` settles as `lead` did.
+   * With `fence`, it rejects with a FenceError if the fence is not in force, at the start or at a new term.
    */
   async run(
     lead: (leadership: Leadership) => unknown,
@@ -77,6 +88,11 @@ export class LeaderElector {
     if (this.#running) throw new UsageError('this elector is already running; make one for each candidate');
     this.#running = true;
     try {
+      if (this.#fence && !this.#proven) {
+        await this.proveFence(signal).catch((err) => {
+          if (!signal?.aborted) throw err;
+        });
+      }
       for (let term = await this.#campaign(signal); term; term = await this.#campaign(signal)) {
         if (await this.#serve(term, lead, signal)) return;
       }
@@ -84,6 +100,7 @@ export class LeaderElector {
       await this.#lock.release().catch((err) => this.#logger.warn({ err }, 'cannot release the Lease; it will expire'));
       this.#announce();
       this.#running = false;
+      this.#proven = false;
     }
   }
 
@@ -120,7 +137,8 @@ export class LeaderElector {
     const scope = new Scope(term.signal, signal);
     const renewing = this.#renew(term);
     try {
-      await lead({ signal: scope.signal, guard: term.guard });
+      const guard = this.#fence ? await this.#fenced(this.#fence, term, scope.signal) : term.guard;
+      await lead({ signal: scope.signal, guard });
       return term.held;
     } catch (err) {
       if (term.held && !scope.signal.aborted) throw err;
@@ -136,6 +154,13 @@ export class LeaderElector {
         this.#lock.abandon();
       }
     }
+  }
+
+  /** The work starts only once the server refuses the term before, so that what it then reads holds all of that term's writes. */
+  async #fenced(fence: TermFence, term: Term, signal: AbortSignal): Promise<() => void> {
+    const id = { holder: this.identity, acquireTime: this.#lock.acquireTime as string };
+    await fence.accepted(id, signal);
+    return fence.bind(term.guard, id);
   }
 
   async #renew(term: Term): Promise<void> {

@@ -1,3 +1,4 @@
 export { LeaderElector } from './elector.ts';
+export { FenceError } from './fence/errors.ts';
 export type { LeaderElectionOptions } from './options.ts';
 export { type Leadership, LeadershipLostError } from './term.ts';

@@ -30,6 +30,11 @@ export class LeaseLock {
     return this.#observed.spec !== undefined;
   }
 
+  /** The `acquireTime` of our latest acquisition. */
+  get acquireTime(): string | undefined {
+    return this.#ours?.acquireTime;
+  }
+
   /** The monotonic time from which we may take the Lease. */
   get freeAt(): number {
     if (this.holder === this.#settings.identity && !this.#hasTwin) return -Infinity;

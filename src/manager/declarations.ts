@@ -13,7 +13,7 @@ import type { Hook } from '../webhook/hook.ts';
 import { replicasPathOf, schemaHooks } from '../webhook/schema-hooks.ts';
 import { type ServerSettings, secretOf } from '../webhook/settings.ts';
 import type { TaskGroup } from './options.ts';
-import { cacheNeed, type LeaseName, leaseNeeds } from './preflight.ts';
+import { cacheNeed, type LeaseSettings, leaseNeeds } from './preflight.ts';
 import type { Task } from './runnable-group.ts';
 
 export class Declarations {
@@ -75,8 +75,8 @@ export class Declarations {
     throw new UsageError(`${unenforced.apiVersion} ${unenforced.kind} has validateInWebhook, so ${remedy}`);
   }
 
-  /** Every permission that the manager's own client needs. */
-  needs(lease: LeaseName | undefined, webhooks: ServerSettings | undefined): Need[] {
+  /** Every permission that the manager's own client needs, but for those of a fence. */
+  needs(lease: LeaseSettings | undefined, webhooks: ServerSettings | undefined): Need[] {
     const scaled = webhooks ? this.ownResources.filter((own) => needsWebhook(own) && replicasPathOf(own)) : [];
     return [
       ...this.caches.map(cacheNeed),

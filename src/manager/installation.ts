@@ -1,17 +1,23 @@
 // What a manager puts in the cluster itself, when it runs at a URL or in a test. A deployed one has manifests instead.
 
-import { CustomResourceDefinition } from '../api/builtins.ts';
+import {
+  CustomResourceDefinition,
+  ValidatingAdmissionPolicy,
+  ValidatingAdmissionPolicyBinding,
+} from '../api/builtins.ts';
 import type { Draft } from '../api/object.ts';
 import { qualifiedName } from '../api/resource.ts';
 import type { Kube } from '../client/client.ts';
 import { untilServed } from '../client/crd-served.ts';
 import { ConflictError, ForbiddenError, undefinedIfMissing } from '../client/errors.ts';
 import { crdsOf } from '../crd/crds-of.ts';
+import { bindingOf, policyOf } from '../election/fence/policy.ts';
 import { configurationsOf, conversionOf } from '../webhook/configurations.ts';
 import { checkTakeover, registerAdmission, registerConversion } from '../webhook/registration.ts';
 import type { Webhooks } from '../webhook/webhooks.ts';
 import type { Declarations } from './declarations.ts';
 import { checkConvertible } from './manifests/crds.ts';
+import type { LeaseSettings } from './preflight.ts';
 
 export interface InstallSetup {
   readonly kube: Kube;
@@ -19,6 +25,7 @@ export interface InstallSetup {
   readonly admin: Kube | undefined;
   readonly declared: Declarations;
   readonly webhooks: Webhooks | undefined;
+  readonly lease?: LeaseSettings | undefined;
   readonly signal: AbortSignal;
 }
 
@@ -27,7 +34,7 @@ const FIELD_MANAGER = 'kinform-local';
 
 /** Resolves once the CRDs are served and the API server calls the webhooks. */
 export async function install(setup: InstallSetup): Promise<void> {
-  const { admin, declared, webhooks, signal } = setup;
+  const { admin, declared, webhooks, lease, signal } = setup;
   const { conversions, hooks, ownResources, caches } = declared;
   const [kube, replacesService] = [admin ?? setup.kube, admin !== undefined];
   // A test's cluster also lacks the CRDs of other operators, which this one only reads. The test installs optional ones.
@@ -35,6 +42,12 @@ export async function install(setup: InstallSetup): Promise<void> {
   const crds = crdsOf([...ownResources, ...read.map(({ resource }) => resource)]);
   checkConvertible(crds, conversions);
   const applied = await Promise.all(crds.map((crd) => applyUnlessForeign(crd, { ...setup, kube })));
+  if (admin && lease?.fence) {
+    // They are never removed: once its last such binding has gone, an API server stops following Leases.
+    const options = { fieldManager: FIELD_MANAGER, force: true, signal };
+    await admin.apply(ValidatingAdmissionPolicy, policyOf(lease), options);
+    await admin.apply(ValidatingAdmissionPolicyBinding, bindingOf(lease), options);
+  }
   if (webhooks) {
     const { address } = webhooks;
     const registration = { kube, address, caBundle: await webhooks.caBundle(), replacesService, signal };

@@ -1,4 +1,4 @@
-import { abortable, onAbort, Scope } from '../core/abort.ts';
+import { abortable, extendGuard, onAbort, Scope } from '../core/abort.ts';
 import type { Clock } from '../core/clock.ts';
 import { StoppedError, TimeoutError } from '../core/errors.ts';
 import type { Leadership } from '../election/term.ts';
@@ -32,11 +32,8 @@ export class RunnableGroup {
     this.#windDown = new Scope(stopping, leadership?.signal);
     this.#cutOff = new Scope(leadership?.signal, this.#overdue.signal);
     const { signal } = this.#cutOff;
-    const guard = (): void => {
-      leadership?.guard();
-      signal.throwIfAborted();
-    };
-    this.fence = { signal, guard };
+    const checkSignal = (): void => signal.throwIfAborted();
+    this.fence = { signal, guard: leadership ? extendGuard(leadership.guard, checkSignal) : checkSignal };
     onAbort(this.#windDown.signal, () => {
       this.#overdue.deadline(
         clock,

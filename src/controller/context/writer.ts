@@ -5,7 +5,7 @@ import type { Author } from '../../cache/author.ts';
 import type { WriteOutcome, WriteTarget, WriteTracker } from '../../cache/write-tracker.ts';
 import { ApiError, mayHaveHappened } from '../../client/errors.ts';
 import type { WriteOptions } from '../../client/options.ts';
-import { abortable, type Fence, Scope } from '../../core/abort.ts';
+import { abortable, extendGuard, type Fence, Scope } from '../../core/abort.ts';
 import { toError } from '../../core/errors.ts';
 import { yieldIfBusy } from '../../core/event-loop.ts';
 import { type Answer, outcomeOf, type Verb } from './outcome.ts';
@@ -43,11 +43,10 @@ export class Writer {
     const { dryRun, subresource } = options;
     this.#setup.guard();
     let sent = false;
-    const guard = (): void => {
-      this.#setup.guard();
-      options.guard?.();
+    const checks = options.guard ? extendGuard(this.#setup.guard, options.guard) : this.#setup.guard;
+    const guard = extendGuard(checks, () => {
       sent = true;
-    };
+    });
     const managed = verb === 'delete' ? options : { ...options, fieldManager: options.fieldManager ?? fieldManager };
     const open = tracker.begin(author(), write, { deletes: verb === 'delete', statusOnly: subresource === 'status' });
     const conclude = (given: WriteOutcome, result: string): Promise<unknown> | undefined => {

@@ -1,5 +1,10 @@
 // All that an operator needs in a cluster, made from its declarations alone.
-import { CustomResourceDefinition, Service } from '../../api/builtins.ts';
+import {
+  CustomResourceDefinition,
+  Service,
+  ValidatingAdmissionPolicy,
+  ValidatingAdmissionPolicyBinding,
+} from '../../api/builtins.ts';
 import { checkDnsLabel } from '../../api/names.ts';
 import { qualifiedName } from '../../api/resource.ts';
 import { UsageError } from '../../core/errors.ts';
@@ -8,11 +13,16 @@ import { checkCount } from '../../core/numbers.ts';
 import { checkKnown } from '../../core/options.ts';
 import { crdsOf } from '../../crd/crds-of.ts';
 import { isDefined } from '../../crd/define.ts';
+import { bindingOf, policyOf } from '../../election/fence/policy.ts';
+import { fenceRights } from '../../election/fence/rights.ts';
+import { electionSettings } from '../../election/options.ts';
+import { type ShardingOptions, shardSettings } from '../../election/shards/options.ts';
 import { configurationsOf, conversionOf, SERVICE_PORT } from '../../webhook/configurations.ts';
 import type { Hook } from '../../webhook/hook.ts';
 import { type ServerSettings, serverSettings } from '../../webhook/settings.ts';
 import type { Declarations } from '../declarations.ts';
 import type { ManagerOptions } from '../options.ts';
+import { type LeaseSettings, questionsFor } from '../preflight.ts';
 import { checkConvertible } from './crds.ts';
 import { certificateNameOf, labelsOf, manifest } from './manifest.ts';
 import type { Manifest, ManifestOptions } from './options.ts';
@@ -30,17 +40,21 @@ export function manifestsOf(
   const { name, namespace } = options;
   const webhooks = deployedWebhooks(manager, namespace);
   warnOfLocalAddresses(manager, logger);
-  const { leaderElection } = manager;
-  const mustRunAlone = !leaderElection && declared.definitions.length + declared.tasks.leader.length > 0;
+  const lease = deployedLease(manager, namespace);
+  const mustRunAlone = !lease && declared.definitions.length + declared.tasks.leader.length > 0;
   const replicas = checkCount('replicas', options.replicas ?? (mustRunAlone ? 1 : 2), 0);
   if (mustRunAlone && replicas > 1)
-    throw new UsageError('several replicas would all reconcile; give the manager leaderElection');
-  const lease = leaderElection && { name: leaderElection.name, namespace: leaderElection.namespace ?? namespace };
+    throw new UsageError('several replicas would all reconcile; give the manager leaderElection or sharding');
+  const rights = [
+    ...questionsFor(declared.needs(lease, webhooks)),
+    ...(lease?.fence ? fenceRights(lease, { username: `system:serviceaccount:${namespace}:${name}` }) : []),
+  ];
   const crds = crdManifests(declared, options, webhooks);
   const ownNames = [...new Set([name, ...declared.conversions.crdNames, ...crds.map(({ metadata }) => metadata.name)])];
   const objects = [
     ...crds,
-    ...roleManifests(declared.needs(lease, webhooks), options),
+    ...roleManifests(rights, options),
+    ...(lease?.fence ? fenceManifests(lease) : []),
     ...workloadManifests({ ...options, replicas, mustRunAlone, manager, webhooks }),
     ...(webhooks ? webhookManifests(declared.hooks, webhooks, name, ownNames) : []),
   ];
@@ -70,6 +84,21 @@ function checkOptions(options: ManifestOptions): void {
     );
   }
   if (options.crds && !options.crds.every(isDefined)) throw new UsageError('crds takes what defineResource returns');
+}
+
+function deployedLease(
+  { leaderElection, sharding }: ManagerOptions & { readonly sharding?: ShardingOptions | undefined },
+  namespace: string,
+): LeaseSettings | undefined {
+  if (sharding) return shardSettings(sharding, namespace);
+  return leaderElection && electionSettings(leaderElection, namespace);
+}
+
+function fenceManifests(lease: LeaseSettings): Manifest[] {
+  return [
+    manifest(ValidatingAdmissionPolicy, policyOf(lease)),
+    manifest(ValidatingAdmissionPolicyBinding, bindingOf(lease)),
+  ];
 }
 
 /** A deployed operator is reached through its Service, whatever `url` this process was given. */

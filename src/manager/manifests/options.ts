@@ -9,7 +9,7 @@ export interface ManifestOptions {
   /** Where the operator runs. It must exist when the manifests are applied. */
   readonly namespace: string;
   readonly image: string;
-  /** Default: 2, or 1 for a manager that has leader's work and no `leaderElection`. */
+  /** Default: 2, or 1 for a manager that has leader's work and neither `leaderElection` nor `sharding`. */
   readonly replicas?: number | undefined;
   /** The CRDs to ship, each in all its versions. Default: the defined resources that the manager reconciles, owns, reviews or converts. */
   readonly crds?: readonly DefinedResource[] | undefined;

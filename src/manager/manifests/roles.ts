@@ -1,15 +1,14 @@
 import { ClusterRole, ClusterRoleBinding, Role, RoleBinding, ServiceAccount } from '../../api/builtins.ts';
-import type { Need } from '../../controller/definition.ts';
+import type { Question } from '../../client/access-review.ts';
+import { RBAC, ruleOf, ruleSubject } from '../../client/rbac-rules.ts';
 import { groupBy } from '../../core/group-by.ts';
-import { questionsFor } from '../preflight.ts';
-import { RBAC, ruleOf, ruleSubject } from '../rbac-rules.ts';
 import { manifest } from './manifest.ts';
 import type { Manifest, ManifestOptions } from './options.ts';
 
 /** The service account, a Role in each namespace where it needs something, and a ClusterRole for the rest. */
-export function roleManifests(needs: readonly Need[], { name, namespace }: ManifestOptions): Manifest[] {
+export function roleManifests(rights: readonly Question[], { name, namespace }: ManifestOptions): Manifest[] {
   const subjects = [{ kind: 'ServiceAccount', name, namespace }];
-  const roles = [...groupBy(questionsFor(needs), (question) => question.namespace)].flatMap(([where, questions]) => {
+  const roles = [...groupBy(rights, (question) => question.namespace)].flatMap(([where, questions]) => {
     const [role, binding] = where
       ? [Role, RoleBinding]
       : [ClusterRole as typeof Role, ClusterRoleBinding as typeof RoleBinding];

@@ -1,6 +1,6 @@
 // Turns permissions into the rules of a Role.
 import type { PolicyRule } from '../api/generated/rbac.ts';
-import { type Question, resourceName } from '../client/access-review.ts';
+import { type Question, resourceName } from './access-review.ts';
 
 export const RBAC = 'rbac.authorization.k8s.io';
 

@@ -1,10 +1,10 @@
-// The roles that a failed preflight offers.
+// The roles that an error about missing permissions offers.
 
 import { createHash } from 'node:crypto';
-import type { Question } from '../client/access-review.ts';
 import { groupBy } from '../core/group-by.ts';
+import { YAML_OPTIONS } from '../core/yaml.ts';
+import type { Question } from './access-review.ts';
 import { RBAC, ruleOf, ruleSubject } from './rbac-rules.ts';
-import { YAML_OPTIONS } from './yaml.ts';
 
 export interface Lack extends Question {
   readonly optional: boolean;

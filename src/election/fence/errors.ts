@@ -1,0 +1,12 @@
+import { KinformError } from '../../core/errors.ts';
+
+/** The API server does not enforce the fence, so it would store a late write. */
+export class FenceError extends KinformError {
+  /** YAML for `kubectl apply` with the policy, its binding and the rights. The message holds it too. */
+  readonly manifest: string;
+
+  constructor(summary: string, manifest: string, options?: ErrorOptions) {
+    super(`${summary}. The fence needs these objects:\n\n${manifest}`, options);
+    this.manifest = manifest;
+  }
+}
