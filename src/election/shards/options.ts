@@ -1,13 +1,14 @@
 import { UsageError } from '../../core/errors.ts';
 import { checkCount } from '../../core/numbers.ts';
 import { type ElectionSettings, electionSettings, type LeaderElectionOptions } from '../options.ts';
+import { encodeIdentity } from './table.ts';
 
 export interface ShardingOptions extends LeaderElectionOptions {
   /** How many shards the keys are divided into, at most 1,024. Every replica must give the same. Default: 256. */
   readonly shards?: number | undefined;
 }
 
-export type ShardSettings = ElectionSettings & { readonly shards: number };
+export type ShardSettings = ElectionSettings & { readonly shards: number; readonly fence: boolean };
 
 // These limits keep the table well under the 256 KiB that an object's annotations may take.
 export const MAX_SHARDS = 1024;
@@ -19,11 +20,11 @@ export function shardSettings(options: ShardingOptions, defaultNamespace: string
   if (typeof options !== 'object' || options === null) throw new UsageError('sharding takes an object with a name');
   const { shards = 256, ...election } = options;
   const settings = sharedSettings(election, defaultNamespace);
-  const bytes = Buffer.byteLength(settings.identity);
+  const bytes = Buffer.byteLength(encodeIdentity(settings.identity)) - '""'.length;
   if (bytes > MAX_IDENTITY_BYTES) {
-    throw new UsageError(`sharding needs an identity of at most ${MAX_IDENTITY_BYTES} bytes, not ${bytes}`);
+    throw new UsageError(`sharding needs an identity of at most ${MAX_IDENTITY_BYTES} bytes as stored, not ${bytes}`);
   }
-  return { ...settings, shards: checkCount('sharding.shards', shards, 1, MAX_SHARDS) };
+  return { fence: false, ...settings, shards: checkCount('sharding.shards', shards, 1, MAX_SHARDS) };
 }
 
 function sharedSettings(options: LeaderElectionOptions, defaultNamespace: string): ElectionSettings {
