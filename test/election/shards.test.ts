@@ -286,7 +286,12 @@ test('a lost race is not logged, and any other refusal is', async () => {
   await evenAmong(...Array.from({ length: 6 }, (_, i) => start(kube, `r${i}`)));
   expect(proxy.requests.map(({ status }) => status)).toContain(422);
   expect(warnings).toEqual([]);
-  const body = { kind: 'Status', code: 422, reason: 'Invalid', details: { causes: [{ message: 'denied by a policy' }] } };
+  const body = {
+    kind: 'Status',
+    code: 422,
+    reason: 'Invalid',
+    details: { causes: [{ message: 'denied by a policy' }] },
+  };
   proxy.inject({ match: ({ method }) => method === 'PATCH', respond: { status: 422, body }, times: 1 });
   await expect.poll(() => warnings.length).toBe(1);
 });

@@ -7,13 +7,14 @@ import { onAbort } from '../../core/abort.ts';
 import { jitter } from '../../core/backoff.ts';
 import { KinformError, StoppedError, UsageError } from '../../core/errors.ts';
 import { type Logger, withFields } from '../../core/logger.ts';
+import { TermFence } from '../fence/fence.ts';
 import { Term } from '../term.ts';
 import { shardOf } from './assignment.ts';
 import { type ShardingOptions, type ShardSettings, shardSettings } from './options.ts';
-import { PartTerm } from './part-term.ts';
+import { PartTerm, type PartTermId } from './part-term.ts';
 import { Replica, type ReplicaEvent } from './replica.ts';
 import type { Request } from './requests.ts';
-import { partOf } from './table.ts';
+import { revisionOf } from './table.ts';
 import type { Part, ShardView, ShardWork } from './types.ts';
 
 /** Before the Lease has ever been seen, these mean a wrong name, namespace or Role, which waiting will not mend. */
@@ -31,16 +32,20 @@ export class ShardGroup {
   readonly #kube: Kube;
   readonly #logger: Logger;
   readonly #replica: Replica;
+  readonly #fence: TermFence | undefined;
   readonly #parts = new Map<Part, PartTerm>();
   readonly #reported = new Set<string>();
   #membership: Term | undefined;
   #inFlight: Promise<unknown> | undefined;
+  #proven = false;
+  #failure: { readonly error: unknown } | undefined;
   #wake = (): void => {};
   #phase: 'new' | 'running' | 'left' = 'new';
 
   constructor(kube: Kube, options: ShardingOptions) {
     this.settings = shardSettings(options, kube.namespace);
     this.#kube = kube;
+    this.#fence = this.settings.fence ? new TermFence(kube, this.settings) : undefined;
     this.#logger = withFields(kube.logger, { lease: keyOf(this.settings), identity: this.settings.identity });
     this.#replica = new Replica(this.settings, { id: () => randomBytes(8).toString('hex'), jitter });
   }
@@ -62,35 +67,58 @@ export class ShardGroup {
     return { state: 'left', leader: view.leader, replicas: view.replicas, unassigned: view.unassigned };
   }
 
+  /** Proves that the fence, if there is one, is in force. `run` does so unless this has. */
+  async proveFence(signal: AbortSignal | undefined): Promise<void> {
+    await this.#fence?.prove(signal);
+    this.#proven = true;
+  }
+
   /**
    * Joins the group, and gives `work` the parts that this replica gains. When `signal` aborts, every part is asked to
    * drain, and each is handed over as it is released. The replica then leaves, and `run` resolves.
+   * If `work` throws, or the fence is found not to be in force, it leaves in the same way and then rejects.
    */
   async run(work: ShardWork, { signal }: { readonly signal?: AbortSignal | undefined } = {}): Promise<void> {
     if (this.#phase !== 'new') throw new UsageError('a shard group runs only once; make another');
     this.#phase = 'running';
-    const { clock } = this.#kube;
-    const unlisten = onAbort(signal, () => {
-      this.#replica.stop();
-      this.#dispatch(work);
-      this.#wake();
-    });
+    const unlisten = onAbort(signal, () => this.#stop(work));
     try {
-      for (;;) {
-        const step = this.#replica.step(clock.monotonic(), clock.now());
-        if (step.verb === 'end') return;
-        // The wait begins before `work` is called, so that a release from there ends it.
-        const pending = step.verb === 'wait' ? this.#wait(step.until) : this.#exchange(step, signal);
-        this.#dispatch(work);
-        await pending;
-        this.#dispatch(work);
+      if (this.#fence && !this.#proven) {
+        await this.proveFence(signal).catch((err) => {
+          if (!signal?.aborted) throw err;
+        });
       }
+      await this.#loop(work, signal);
+      if (this.#failure) throw this.#failure.error;
     } finally {
       unlisten();
-      this.#wake();
       this.#phase = 'left';
       this.#membership?.end('this replica has left the group');
     }
+  }
+
+  async #loop(work: ShardWork, signal: AbortSignal | undefined): Promise<void> {
+    const { clock } = this.#kube;
+    for (;;) {
+      const step = this.#replica.step(clock.monotonic(), clock.now());
+      if (step.verb === 'end') return;
+      // The wait begins before `work` is called, so that a release from there ends it.
+      const pending = step.verb === 'wait' ? this.#wait(step.until) : this.#exchange(step, signal);
+      this.#dispatch(work);
+      await pending;
+      this.#dispatch(work);
+    }
+  }
+
+  #stop(work: ShardWork): void {
+    this.#replica.stop();
+    this.#dispatch(work);
+    this.#wake();
+  }
+
+  #fail(error: unknown, work: ShardWork): void {
+    this.#failure ??= { error };
+    this.#stop(work);
   }
 
   #wait(until: number): Promise<void> {
@@ -149,18 +177,25 @@ export class ShardGroup {
   /** Acts on what the replica has decided. */
   #dispatch(work: ShardWork): void {
     const gained = this.#replica.takeEvents().flatMap((event) => this.#apply(event));
-    if (gained.length > 0) this.#offer(gained, work);
+    if (gained.length > 0) void this.#offer(gained, work);
     const { disagreement } = this.#replica;
     if (disagreement && !this.#reported.has(disagreement)) {
       this.#reported.add(disagreement);
       const message = `cannot join the shard group of Lease ${keyOf(this.settings)}: ${disagreement}`;
-      work.onError(new ShardDisagreementError(`${message}; this replica takes nothing until that changes`));
+      try {
+        work.onError(new ShardDisagreementError(`${message}; this replica takes nothing until that changes`));
+      } catch (error) {
+        this.#fail(error, work);
+      }
     }
   }
 
   /** Returns the parts that the event brings. */
   #apply(event: ReplicaEvent): PartTerm[] {
-    if (event.type === 'gained') return event.terms.map((term) => this.#hold(partOf(term)));
+    if (event.type === 'gained') {
+      const { holder, acquireTime } = event;
+      return event.terms.map((part) => this.#hold({ holder, acquireTime, part }));
+    }
     if (event.type === 'renewed') this.#renew(event.until);
     else if (event.type === 'leaving') for (const part of event.parts) this.#parts.get(part)?.startDrain();
     else {
@@ -188,21 +223,44 @@ export class ShardGroup {
     });
   }
 
-  #hold(part: Part): PartTerm {
-    const held = new PartTerm(part, this.#membership as Term, () => {
-      this.#parts.delete(part);
-      this.#replica.release(part);
+  #hold(id: PartTermId): PartTerm {
+    const held = new PartTerm(id, this.#membership as Term, this.#fence, () => {
+      this.#parts.delete(held.part);
+      this.#replica.release(held.part);
       this.#wake();
     });
-    this.#parts.set(part, held);
+    this.#parts.set(held.part, held);
     return held;
   }
 
-  /** A part that must go before `work` has heard of it has nothing to drain. */
-  #offer(parts: readonly PartTerm[], work: ShardWork): void {
-    for (const part of parts) if (part.leaving.aborted) part.release();
-    const kept = parts.filter((part) => !part.leaving.aborted);
-    if (kept.length > 0) work.onGained(kept);
+  /** Heartbeats go on while this waits for the fence. It never rejects. */
+  async #offer(parts: readonly PartTerm[], work: ShardWork): Promise<void> {
+    // A part that must go before `work` has heard of it has nothing to drain.
+    const unlistens = parts.map((part) => onAbort(part.leaving, part.release));
+    try {
+      if (this.#fence) await accepted(this.#fence, parts);
+      for (const unlisten of unlistens) unlisten();
+      const kept = parts.filter(isStaying);
+      if (kept.length > 0) work.onGained(kept);
+    } catch (error) {
+      for (const part of parts) part.release();
+      this.#fail(error, work);
+    }
+  }
+}
+
+function isStaying({ leaving }: PartTerm): boolean {
+  return !leaving.aborted;
+}
+
+/** A server that accepts the newest of the terms has seen the end of every term that came before any of them. */
+async function accepted(fence: TermFence, parts: readonly PartTerm[]): Promise<void> {
+  for (const part of parts.toSorted((a, b) => revisionOf(b.id.part) - revisionOf(a.id.part))) {
+    try {
+      if (isStaying(part)) return await fence.accepted(part.id, part.leaving);
+    } catch (error) {
+      if (isStaying(part)) throw error;
+    }
   }
 }
 

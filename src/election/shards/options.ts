@@ -8,7 +8,7 @@ export interface ShardingOptions extends LeaderElectionOptions {
   readonly shards?: number | undefined;
 }
 
-export type ShardSettings = ElectionSettings & { readonly shards: number; readonly fence: boolean };
+export type ShardSettings = ElectionSettings & { readonly shards: number };
 
 // These limits keep the table well under the 256 KiB that an object's annotations may take.
 export const MAX_SHARDS = 1024;
@@ -17,23 +17,11 @@ export const MAX_IDENTITY_BYTES = 320;
 
 /** Fills in the defaults, and refuses what an election would refuse and what the table cannot hold. */
 export function shardSettings(options: ShardingOptions, defaultNamespace: string): ShardSettings {
-  if (typeof options !== 'object' || options === null) throw new UsageError('sharding takes an object with a name');
-  const { shards = 256, ...election } = options;
-  const settings = sharedSettings(election, defaultNamespace);
+  const settings = electionSettings(options, defaultNamespace, 'sharding', ['shards']);
+  const { shards = 256 } = options;
   const bytes = Buffer.byteLength(encodeIdentity(settings.identity)) - '""'.length;
   if (bytes > MAX_IDENTITY_BYTES) {
     throw new UsageError(`sharding needs an identity of at most ${MAX_IDENTITY_BYTES} bytes as stored, not ${bytes}`);
   }
-  return { fence: false, ...settings, shards: checkCount('sharding.shards', shards, 1, MAX_SHARDS) };
-}
-
-function sharedSettings(options: LeaderElectionOptions, defaultNamespace: string): ElectionSettings {
-  try {
-    return electionSettings(options, defaultNamespace);
-  } catch (error) {
-    if (!(error instanceof UsageError)) throw error;
-    throw new UsageError(
-      error.message.replace(/^leader election/, 'sharding').replace('; it has ', '; it has shards, '),
-    );
-  }
+  return { ...settings, shards: checkCount('sharding.shards', shards, 1, MAX_SHARDS) };
 }

@@ -53,6 +53,10 @@ export function partOf(term: string): Part {
   return term.startsWith('leader') ? 'leader' : Number.parseInt(term, 10);
 }
 
+export function revisionOf(term: string): number {
+  return Number(term.slice(term.indexOf('@') + 1));
+}
+
 export function shardsOf({ terms }: Entry): number[] {
   return terms.map(partOf).filter((part) => part !== 'leader');
 }
@@ -113,7 +117,7 @@ function isWhole(table: Partial<Table> | undefined): table is Table {
     for (const term of terms) {
       const part = partOf(term);
       if (parts.has(part) || (part !== 'leader' && part >= shards)) return false;
-      if (Number(term.slice(term.indexOf('@') + 1)) > revision) return false;
+      if (revisionOf(term) > revision) return false;
       parts.add(part);
     }
   }
