@@ -153,6 +153,13 @@ export class SharedInformer implements Informer<KubeObject, string> {
     return this.#subscribe(deliverTo(handlers));
   }
 
+  /** Tells `handlers` of each object, as a new subscriber is told, and of nothing after that. */
+  replay(handlers: Handlers<KubeObject>): void {
+    const subscription = new Subscription(deliverTo(handlers), this.#settings.report);
+    subscription.enqueue(this.#initialEvents());
+    void subscription.flush();
+  }
+
   events({ signal }: Pick<WaitOptions, 'signal'> = {}): AsyncIterableIterator<InformerEvent<KubeObject>> {
     return eventIterator((deliver, ended) => this.#subscribe(deliver, ended), signal);
   }
@@ -274,11 +281,15 @@ export class SharedInformer implements Informer<KubeObject, string> {
       return () => {};
     }
     this.#subscriptions.add(subscription);
-    subscription.enqueue(this.#view.watched().map((object) => ({ type: 'ADDED', object, initial: true })));
+    subscription.enqueue(this.#initialEvents());
     queueMicrotask(() => void subscription.flush());
     return () => {
       if (this.#subscriptions.delete(subscription)) subscription.close();
     };
+  }
+
+  #initialEvents(): InformerEvent<KubeObject>[] {
+    return this.#view.watched().map((object) => ({ type: 'ADDED', object, initial: true }));
   }
 
   #checkRead(read: Read): void {

@@ -11,6 +11,8 @@ export interface Unconfirmed {
   readonly namespace: string | undefined;
   /** The name that a write of unknown outcome was aimed at. Undefined for all objects, after a change of leader. */
   readonly name: string | undefined;
+  /** Which keys' runs must wait for it. Undefined for all. */
+  readonly concerns?: ((key: string) => boolean) | undefined;
   /** One that began later has a higher number. */
   readonly sequence: number;
   /** Resolves once the part is confirmed, or is no longer watched. It never rejects. */

@@ -34,10 +34,16 @@ export type WriteOutcome =
   | { readonly type: 'unknown'; readonly metadata?: KubeObject['metadata'] }
   | { readonly type: 'unchanged' };
 
-/** A write that has yet to be answered. */
-export interface OpenWrite extends WriteTarget {
-  readonly author: Author;
+export interface WriteTraits {
+  readonly deletes: boolean;
   readonly statusOnly: boolean;
+  /** Whether the author does nothing more until the caches know what came of the write. Default: true. */
+  readonly blocksAuthor?: boolean;
+}
+
+/** A write that has yet to be answered. */
+export interface OpenWrite extends WriteTarget, WriteTraits {
+  readonly author: Author;
   /** For a deletion, the UIDs that the caches held before it. They are surely gone if it finds the name vacant. */
   readonly earlierUids: readonly string[];
 }
@@ -52,12 +58,16 @@ interface TrackedWrite {
   readonly watched: Promise<unknown>;
 }
 
+/** One count for all trackers, so that the parts of several clusters' caches can be put in order. */
+let sequence = 0;
+
 export class WriteTracker {
   readonly #kube: Kube;
   readonly #groups: () => Iterable<SourceGroup>;
   /** By source and namespace, the last lookup in the line of those that are trying again. */
   readonly #retrying = new WeakMap<Source, Map<string, Promise<unknown>>>();
-  #sequence = 0;
+  /** By source, its last catch-up, and whether that has yet to begin. */
+  readonly #catchUps = new WeakMap<Source, { readonly done: Promise<void>; isWaiting: boolean }>();
   #open = 0;
 
   constructor(kube: Kube, groups: () => Iterable<SourceGroup>) {
@@ -65,9 +75,9 @@ export class WriteTracker {
     this.#groups = groups;
   }
 
-  /** The `sequence` of the newest unconfirmed part, or undefined if every cache is confirmed. */
+  /** A `sequence` that no unconfirmed part is above, or undefined if every cache is confirmed. */
   get newestUnconfirmed(): number | undefined {
-    return this.#open > 0 ? this.#sequence : undefined;
+    return this.#open > 0 ? sequence : undefined;
   }
 
   covers(resource: Resource, namespace: string | undefined): boolean {
@@ -75,19 +85,19 @@ export class WriteTracker {
   }
 
   /** Call it before a write is sent, and call `end` with the result. */
-  begin(author: Author, { resource, target }: WriteTarget, how: { deletes: boolean; statusOnly: boolean }): OpenWrite {
+  begin(author: Author, { resource, target }: WriteTarget, how: WriteTraits): OpenWrite {
     const sources = how.deletes ? this.#sources(resource, target) : [];
     const held = sources.flatMap(({ store }) => [store.get(target), store.table.get(target)]);
     author.sending();
     const earlierUids = held.flatMap((object) => object?.metadata.uid ?? []);
-    return { author, resource, target, statusOnly: how.statusOnly, earlierUids };
+    return { ...how, author, resource, target, earlierUids };
   }
 
   /** Shows the caches what came of a write. If some must ask the server, the result resolves once they have tried. */
   end(write: OpenWrite, outcome: WriteOutcome): Promise<unknown> | undefined {
-    const { author, statusOnly } = write;
+    const { author, statusOnly, blocksAuthor = true } = write;
     const tracked = this.#track(write, outcome);
-    for (const part of tracked?.unconfirmed ?? []) author.block(part);
+    if (blocksAuthor) for (const part of tracked?.unconfirmed ?? []) author.block(part);
     const { uid, resourceVersion } = identityOf(outcome);
     author.answered(uid ? { uid, resourceVersion, statusOnly } : undefined, tracked?.watched);
     return tracked?.lookups;
@@ -124,8 +134,12 @@ export class WriteTracker {
     );
   }
 
-  /** Marks every cache as unconfirmed until it is as new as this call, and resolves once all are. It never rejects. */
-  catchUp(): Promise<unknown> {
+  /**
+   * Marks every cache as unconfirmed until it is as new as this call, and resolves once all are. It never rejects. After
+   * a handover of some keys, `concerns` says which.
+   */
+  catchUp(concerns?: Unconfirmed['concerns']): Promise<unknown> {
+    const change = concerns ? "the handover of this key's shard" : 'the change of leader';
     const sources = [...new Set(this.#groups())].flatMap((group) => group.sources);
     // A key needs every watch of its namespace, so those go together.
     sources.sort((a, b) => (a.selection.namespace ?? '').localeCompare(b.selection.namespace ?? ''));
@@ -139,14 +153,27 @@ export class WriteTracker {
       });
       const { confirmed } = this.#mark(
         source,
-        { namespace: source.selection.namespace },
-        turn.then(() => catchUp(this.#kube, source)),
-        () => `has not caught up with the change of leader${because(source.health.reason)}`,
+        { namespace: source.selection.namespace, concerns },
+        turn.then(() => this.#catchUpWith(source)),
+        () => `has not caught up with ${change}${because(source.health.reason)}`,
       );
       return confirmed;
     });
     void inParallel(starts, CATCHING_UP, (start) => abortable(start(), AbortSignal.timeout(SLOW_MS)).catch(() => {}));
     return Promise.all(confirmations);
+  }
+
+  /** One catch-up of a source runs at a time, and those that are asked for meanwhile share the next. */
+  #catchUpWith(source: Source): Promise<void> {
+    const last = this.#catchUps.get(source);
+    if (last?.isWaiting) return last.done;
+    const begin = (): Promise<void> => {
+      next.isWaiting = false;
+      return catchUp(this.#kube, source);
+    };
+    const next = { done: Promise.resolve(last?.done).then(begin), isWaiting: true };
+    this.#catchUps.set(source, next);
+    return next.done;
   }
 
   #sources(resource: Resource, { namespace }: Pick<ObjectName, 'namespace'>): Source[] {
@@ -192,7 +219,7 @@ export class WriteTracker {
   /** `work` rejects only if the source stops. */
   #mark(
     source: Source,
-    { namespace, name }: Partial<ObjectName>,
+    { namespace, name, concerns }: Partial<Pick<Unconfirmed, 'namespace' | 'name' | 'concerns'>>,
     work: Promise<unknown>,
     lack: () => string,
   ): Unconfirmed {
@@ -203,7 +230,8 @@ export class WriteTracker {
     const part: Unconfirmed = {
       namespace,
       name,
-      sequence: ++this.#sequence,
+      concerns,
+      sequence: ++sequence,
       confirmed: work.then(unmark, unmark),
       describe: () => `the cache of ${qualifiedName(source.query.resource)} ${lack()}`,
     };

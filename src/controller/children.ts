@@ -3,7 +3,7 @@ import type { KubeObject } from '../api/object.ts';
 import { type Cache, requireMetadata } from './caches.ts';
 import { BY_LABEL_OWNER, keyOfLabelOwner, LABEL_FIELDS, labelOwnerOf, ownerUidOf } from './context/owner-label.ts';
 import { BY_CONTROLLER, controllerUidOf, ownerKeys } from './context/ownership.ts';
-import type { Definition } from './definition.ts';
+import { type Definition, isRemote } from './definition.ts';
 import { informerSource } from './informer-source.ts';
 import { cachedUidOf, orphanSource } from './label-collector.ts';
 import type { Predicate } from './predicates.ts';
@@ -21,7 +21,11 @@ export function watchChildren(definition: Definition, cache: Cache, when: Predic
   if (!when) definition.unfiltered.add(cache);
   const byLabel = labelOwnerKeys(definition, cache, when);
   if (byLabel) definition.usedByLabel.add(cache);
-  const keysOf: KeysOf = (child) => [...ownerKeys(definition.primary.resource, child), ...(byLabel?.(child) ?? [])];
+  // An owner reference in another cluster names an object of that cluster.
+  const byReference: KeysOf = isRemote(definition)
+    ? () => []
+    : (child) => ownerKeys(definition.primary.resource, child);
+  const keysOf: KeysOf = (child) => [...byReference(child), ...(byLabel?.(child) ?? [])];
   definition.sources.push(informerSource({ cache, when, keysOf }));
 }
 

@@ -1,15 +1,16 @@
 import { keyOf, nameOf, type ObjectRef } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
 import { qualifiedName, type Resource } from '../api/resource.ts';
-import type { InformerFactory } from '../cache/factory.ts';
 import { UsageError } from '../core/errors.ts';
+import { Listeners } from '../core/listeners.ts';
 import { checkCount, checkDuration } from '../core/numbers.ts';
 import { checkFunction, checkKnown } from '../core/options.ts';
 import { type AddOptions, PACING_OPTIONS } from '../queue/options.ts';
 import { WorkQueue } from '../queue/work-queue.ts';
 import { type Cache, requireMetadata } from './caches.ts';
 import { watchChildren, watchLabelChildren } from './children.ts';
-import { type Definition, declaredNeed } from './definition.ts';
+import type { ClusterSet, ManagedCluster } from './clusters/cluster.ts';
+import { type Definition, declaredNeed, definitionIn, watchingNothing } from './definition.ts';
 import { informerSource } from './informer-source.ts';
 import type { Inspection } from './inspection/types.ts';
 import { childNeeds, primaryNeeds } from './needs.ts';
@@ -27,8 +28,7 @@ import type { Gone, KeyContext, ReconcileContext, Reconciler, Watchable } from '
 
 /** @internal The manager, as a controller's declaration sees it. */
 export interface Host {
-  readonly factory: InformerFactory;
-  readonly fieldManager: string;
+  readonly clusters: ClusterSet;
   /** Throws once the manager has been run. */
   checkOpen(): void;
   trigger(definition: Definition, key: string, options: AddOptions): void;
@@ -36,7 +36,7 @@ export interface Host {
 }
 
 const SCOPE = ['namespaces', 'labelSelector', 'fieldSelector', 'resyncMs', 'optional'];
-const OWN = ['when', 'filter', 'name', 'concurrency', 'timeoutMs', 'catchUpTimeoutMs', 'fieldManager'];
+const OWN = ['when', 'filter', 'name', 'concurrency', 'timeoutMs', 'catchUpTimeoutMs', 'fieldManager', 'clock'];
 
 /** Declares what triggers a reconcile and what it does; `manager.controller` makes one. The calls chain in any order. */
 export class Controller<T extends KubeObject = KubeObject> {
@@ -62,32 +62,32 @@ export class Controller<T extends KubeObject = KubeObject> {
       ((before, after) =>
         before.metadata.deletionTimestamp !== after.metadata.deletionTimestamp || wanted(before, after));
     const filter = options.filter === undefined ? undefined : checkedFilter(options.filter);
-    const fieldManager = options.fieldManager ?? host.fieldManager;
     this.#host = host;
-    const primary = this.#cacheOf(source, options);
+    host.checkOpen();
+    const cluster = this.#clusterOf(source) ?? host.clusters.home;
+    const fieldManager = options.fieldManager ?? host.clusters.home.kube.fieldManager;
+    const primary = cacheOf(cluster, source, options);
     primary.group.applied.managers.add(fieldManager);
     const { resource } = primary;
     this.definition = {
       ...limits,
+      ...watchingNothing(),
       name: options.name ?? resource.kind.toLowerCase(),
+      cluster,
+      primaryCluster: cluster,
+      others: new Map(),
+      declared: new Listeners((err) => cluster.kube.logger.error({ err }, 'cannot start a declaration')),
+      repeatable: [],
+      clock: options.clock ?? host.clusters.home.kube.clock,
       fieldManager,
       primary,
       filter,
       pacing,
       caches: new Set([primary]),
-      children: new Set(),
-      labelCaches: new Set(),
-      unfilteredByLabel: new Set(),
-      usedByLabel: new Set(),
-      ownsByLabel: false,
-      tracked: new Map(),
-      tracksInformer: false,
       sources: [informerSource({ cache: primary, isPrimary: true, when, filter, keysOf: (object) => [keyOf(object)] })],
       watched: new Set([primary]),
       unfiltered: new Set(when ? [] : [primary]),
       finalizers: new Map(),
-      unwatchedKinds: new Set(),
-      unreadableKinds: new Set(),
       needs: primaryNeeds(primary),
     };
   }
@@ -99,11 +99,11 @@ export class Controller<T extends KubeObject = KubeObject> {
   /** Reconciles an object when a child that it controls changes. */
   owns<C extends KubeObject>(source: Watchable<C>, options: OwnsOptions<C> = {}): this {
     checkKnown('owns', options, [...SCOPE, 'when', 'verbs']);
-    const { primary, needs } = this.definition;
-    const cache = this.#declare(source, options);
-    watchChildren(this.definition, cache, anyOf(options.when));
-    needs.push(...childNeeds(primary, cache, options.verbs));
-    return this;
+    const when = anyOf(options.when);
+    return this.#declare(source, options, (definition, cache) => {
+      watchChildren(definition, cache, when);
+      definition.needs.push(...childNeeds(definition.primary, cache, options.verbs));
+    });
   }
 
   /** Reconciles the objects that `map` names when another changes. On an update, it maps the old and the new state. */
@@ -122,10 +122,11 @@ export class Controller<T extends KubeObject = KubeObject> {
       }
       return [refs].flat().map((ref) => this.#keyOf(ref, object.metadata.namespace));
     };
-    const cache = this.#declare(source, options);
-    this.definition.sources.push(informerSource({ cache, when: anyOf(options.when), keysOf }));
-    this.definition.watched.add(cache);
-    return this;
+    const when = anyOf(options.when);
+    return this.#declare(source, options, ({ sources, watched }, cache) => {
+      sources.push(informerSource({ cache, when, keysOf }));
+      watched.add(cache);
+    });
   }
 
   /**
@@ -134,22 +135,20 @@ export class Controller<T extends KubeObject = KubeObject> {
    */
   tracks<R extends KubeObject>(source: Watchable<R>, options: TriggerOptions<R> = {}): this {
     checkKnown('tracks', options, [...SCOPE, 'when']);
-    const { tracked } = this.definition;
     const when = anyOf(options.when);
-    const cache = this.#declare(source, options);
-    if (tracked.has(cache))
-      throw new UsageError(`this informer of ${qualifiedName(cache.resource)} is already tracked`);
-    tracked.set(cache, when);
-    watchLabelChildren(this.definition, cache, when);
-    if (cache === (source as unknown)) this.definition.tracksInformer = true;
-    return this;
+    return this.#declare(source, options, (definition, cache) => {
+      if (definition.tracked.has(cache))
+        throw new UsageError(`this informer of ${qualifiedName(cache.resource)} is already tracked`);
+      definition.tracked.set(cache, when);
+      watchLabelChildren(definition, cache, when);
+      if (isInformer(source)) definition.tracksInformer = true;
+    });
   }
 
   /** Caches a resource for `ctx.get` and `ctx.list`. Its changes trigger nothing. */
   reads<R extends KubeObject>(source: Watchable<R>, options: ScopeOptions = {}): this {
     checkKnown('reads', options, SCOPE);
-    this.#declare(source, options);
-    return this;
+    return this.#declare(source, options);
   }
 
   /** Adds verbs to the preflight and the manifests, by default in the primary resource's namespaces. */
@@ -200,7 +199,7 @@ export class Controller<T extends KubeObject = KubeObject> {
     return this;
   }
 
-  /** Asks for a reconcile, for a cause outside the cluster. It does nothing while this process does not lead. */
+  /** Asks for a reconcile, for a cause outside the cluster. It does nothing unless this process leads, or holds the key's shard. */
   trigger(ref: ObjectRef, options: AddOptions = {}): void {
     this.#host.trigger(this.definition, this.#keyOf(ref, undefined), options);
   }
@@ -225,26 +224,50 @@ export class Controller<T extends KubeObject = KubeObject> {
     if (this.definition[part]) throw new UsageError(`the controller "${this.name}" already has its ${part} function`);
   }
 
-  #declare<R extends KubeObject>(source: Watchable<R>, options: ScopeOptions): Cache {
-    const cache = this.#cacheOf(source, options);
-    cache.group.applied.managers.add(this.definition.fieldManager);
-    this.definition.caches.add(cache);
-    return cache;
+  /** Adds a cache to the definition for its cluster. For another cluster than its own, the controller may be running. */
+  #declare<R extends KubeObject>(
+    source: Watchable<R>,
+    options: ScopeOptions,
+    use: (definition: Definition, cache: Cache) => void = () => {},
+  ): this {
+    const own = this.definition;
+    const cluster = this.#clusterOf(source);
+    if (!cluster || cluster === own.cluster) this.#host.checkOpen();
+    const declareIn = (definition: Definition): void => {
+      const cache = cacheOf(definition.cluster, source, options);
+      cache.group.applied.managers.add(own.fieldManager);
+      use(definition, cache);
+      definition.caches.add(cache);
+      if (definition !== own) own.declared.emit(definition.cluster);
+    };
+    declareIn(definitionIn(own, cluster ?? own.cluster));
+    if (!cluster) own.repeatable.push({ resource: source as Resource, declareIn });
+    return this;
   }
 
-  #cacheOf<R extends KubeObject>(source: Watchable<R>, options: ScopeOptions): Cache {
-    this.#host.checkOpen();
-    const { factory } = this.#host;
-    const { namespaces, labelSelector, fieldSelector, resyncMs, optional } = options;
-    const scope = { namespaces, labelSelector, fieldSelector, resyncMs, optional };
-    if (!(source instanceof Object && 'subscribe' in source))
-      return factory.informer<KubeObject>(source, scope) as Cache;
-    const cache = factory.informers.find((informer) => informer === (source as unknown));
-    if (!cache) throw new UsageError('the informer must come from manager.cache; for another, call trigger from it');
-    const [misplaced] = Object.entries(scope).find(([, value]) => value !== undefined) ?? [];
-    if (misplaced) throw new UsageError(`give ${misplaced} to the informer when you make it`);
-    return cache as Cache;
+  /** Undefined for a resource, which is in no particular cluster. */
+  #clusterOf<R extends KubeObject>(source: Watchable<R>): ManagedCluster | undefined {
+    if (!isInformer(source)) return undefined;
+    const { home, added } = this.#host.clusters;
+    const cluster = [home, ...added].find(({ caches }) => caches.includes(source as unknown as Cache));
+    if (cluster) return cluster;
+    throw new UsageError(
+      "the informer must come from manager.cache or an added cluster's cache; for another, call trigger from it",
+    );
   }
+}
+
+function isInformer(source: unknown): boolean {
+  return source instanceof Object && 'subscribe' in source;
+}
+
+function cacheOf<R extends KubeObject>(cluster: ManagedCluster, source: Watchable<R>, options: ScopeOptions): Cache {
+  const { namespaces, labelSelector, fieldSelector, resyncMs, optional } = options;
+  const scope = { namespaces, labelSelector, fieldSelector, resyncMs, optional };
+  if (!isInformer(source)) return cluster.cache.informer<KubeObject>(source as Resource, scope) as Cache;
+  const [misplaced] = Object.entries(scope).find(([, value]) => value !== undefined) ?? [];
+  if (misplaced) throw new UsageError(`give ${misplaced} to the informer when you make it`);
+  return source as unknown as Cache;
 }
 
 function anyOf<T extends KubeObject>(when: TriggerOptions<T>['when']): Predicate | undefined {

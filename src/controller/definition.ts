@@ -1,9 +1,12 @@
 import type { KubeObject } from '../api/object.ts';
-import type { Resource } from '../api/resource.ts';
+import { type Resource, sameResource } from '../api/resource.ts';
 import type { Access } from '../client/options.ts';
+import type { Clock } from '../core/clock.ts';
+import type { Listeners } from '../core/listeners.ts';
 import { checkKnown } from '../core/options.ts';
 import type { PacingOptions } from '../queue/options.ts';
 import type { Cache } from './caches.ts';
+import type { ManagedCluster } from './clusters/cluster.ts';
 import type { FinalizerOptions, NeedsOptions } from './options.ts';
 import type { Predicate } from './predicates.ts';
 import type { TriggerSource } from './source.ts';
@@ -38,9 +41,27 @@ export interface Finalizer {
   readonly onLeave: NonNullable<FinalizerOptions['onLeave']>;
 }
 
-/** All that was declared about one controller. */
-export interface Definition {
+/** A declaration that named a resource and not an informer, and so can be repeated in any cluster. */
+export interface Repeatable {
+  readonly resource: Resource;
+  readonly declareIn: (definition: Definition) => void;
+}
+
+/**
+ * All that was declared about one controller. Its caches are those of one cluster, at first the primary resource's. For
+ * each other cluster that it uses, the controller has a further definition, which shares all but the `Watching`.
+ */
+export interface Definition extends Watching {
   readonly name: string;
+  readonly cluster: ManagedCluster;
+  /** The cluster of the primary resource, which is the controller's own. */
+  readonly primaryCluster: ManagedCluster;
+  /** The definitions for the other clusters. */
+  readonly others: Map<ManagedCluster, Definition>;
+  /** Each hears of a declaration in another cluster, which may come while the controller runs. */
+  readonly declared: Listeners<ManagedCluster>;
+  readonly repeatable: Repeatable[];
+  readonly clock: Clock;
   readonly primary: Cache;
   readonly filter: ((object: KubeObject) => boolean) | undefined;
   readonly concurrency: number;
@@ -48,6 +69,13 @@ export interface Definition {
   readonly catchUpTimeoutMs: number;
   readonly fieldManager: string;
   readonly pacing: PacingOptions;
+  readonly finalizers: Map<string, Finalizer>;
+  reconcile?: Reconciler<KubeObject, ReconcileContext>;
+  onGone?: Reconciler<Gone<KubeObject>, KeyContext>;
+}
+
+/** What a controller watches, and needs, in one cluster. */
+export interface Watching {
   /** Every cache that its context may read. */
   readonly caches: Set<Cache>;
   /** The caches given to `owns`, which are indexed by their objects' controllers. */
@@ -73,11 +101,48 @@ export interface Definition {
   /** The primary and owned caches that have no `when`, so that every change to an object runs its key. */
   readonly unfiltered: Set<Cache>;
   readonly needs: Need[];
-  readonly finalizers: Map<string, Finalizer>;
   /** The resources that were written as children without being watched, each of which has had its warning. */
   readonly unwatchedKinds: Set<string>;
   /** The resources, each with a namespace, whose `get` has been refused, so that it is not tried for each apply. */
   readonly unreadableKinds: Set<string>;
-  reconcile?: Reconciler<KubeObject, ReconcileContext>;
-  onGone?: Reconciler<Gone<KubeObject>, KeyContext>;
+}
+
+export function watchingNothing(): Watching {
+  return {
+    caches: new Set(),
+    children: new Set(),
+    labelCaches: new Set(),
+    unfilteredByLabel: new Set(),
+    usedByLabel: new Set(),
+    ownsByLabel: false,
+    tracked: new Map(),
+    tracksInformer: false,
+    sources: [],
+    watched: new Set(),
+    unfiltered: new Set(),
+    needs: [],
+    unwatchedKinds: new Set(),
+    unreadableKinds: new Set(),
+  };
+}
+
+/** Whether the definition is for a cluster other than the controller's own. */
+export function isRemote({ cluster, primaryCluster }: Definition): boolean {
+  return cluster !== primaryCluster;
+}
+
+/** The controller's definition for a cluster. `own` is the one for its own. */
+export function definitionIn(own: Definition, cluster: ManagedCluster): Definition {
+  if (cluster === own.cluster) return own;
+  const definition = own.others.get(cluster) ?? { ...own, ...watchingNothing(), cluster };
+  own.others.set(cluster, definition);
+  return definition;
+}
+
+/** In another cluster where nothing is declared for a resource, repeats what was declared for it by its name. */
+export function declareOnFirstUse(definition: Definition, resource: Resource): void {
+  const fits = (other: { readonly resource: Resource }): boolean =>
+    sameResource(other.resource, resource) && other.resource.version === resource.version;
+  if (!isRemote(definition) || [...definition.caches].some(fits)) return;
+  for (const { declareIn } of definition.repeatable.filter(fits)) declareIn(definition);
 }

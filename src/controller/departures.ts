@@ -16,9 +16,12 @@ export class Departures {
   /** The keys whose object may live on outside the controller's scope, with one of its finalizers. */
   readonly stranded = new Set<string>();
   readonly #definition: Definition;
+  readonly #isOurs: (key: string) => boolean;
 
-  constructor(definition: Definition) {
+  /** `isOurs` is false for a key that another replica runs. */
+  constructor(definition: Definition, isOurs: (key: string) => boolean) {
     this.#definition = definition;
+    this.#isOurs = isOurs;
   }
 
   /** The object has left the cache. Under a selector, a watch does not say whether it was deleted or changed. */
@@ -41,12 +44,22 @@ export class Departures {
         return finalizer && (finalizer.onLeave === 'cleanup' || metadata.deletionTimestamp);
       });
     if (!needsRun(object) || (before && needsRun(before))) return false;
-    this.stranded.add(keyOf(object));
+    if (this.#isOurs(keyOf(object))) this.stranded.add(keyOf(object));
     return true;
+  }
+
+  keys(): string[] {
+    return [...this.pendingGone.keys(), ...this.stranded];
+  }
+
+  forget(key: string): void {
+    this.pendingGone.delete(key);
+    this.stranded.delete(key);
   }
 
   #depart(last: KubeObject, mayLiveOn: boolean): void {
     const key = keyOf(last);
+    if (!this.#isOurs(key)) return;
     if (this.#definition.onGone && !this.pendingGone.get(key)?.push(last)) this.pendingGone.set(key, [last]);
     if (mayLiveOn && this.#definition.finalizers.size > 0) this.stranded.add(key);
   }

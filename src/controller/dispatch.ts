@@ -10,20 +10,20 @@ import { keyContext, reconcileContext } from './context/context.ts';
 import type { Run } from './context/run.ts';
 import type { Departures } from './departures.ts';
 import { ObsoleteError, TerminalError } from './errors.ts';
-import { collectOrphans } from './label-collector.ts';
+import { collectOrphans, collectRemoteOrphans } from './label-collector.ts';
 import type { ReconcileResult } from './types.ts';
 
 export async function dispatch(run: Run, departures: Departures): Promise<ReconcileResult> {
-  const collecting = collectOrphans(run);
-  if (!collecting) return callFunctions(run, departures);
+  const collecting = [collectOrphans(run) ?? [], collectRemoteOrphans(run)].flat();
+  if (collecting.length === 0) return callFunctions(run, departures);
   // A predecessor's children go first, since the object may want their names. One that stays must not stop it.
-  const [collected] = await Promise.allSettled([collecting]);
-  if (collected.status === 'fulfilled') return callFunctions(run, departures);
+  const failure = (await Promise.allSettled(collecting)).find((result) => result.status === 'rejected');
+  if (!failure) return callFunctions(run, departures);
   await callFunctions(run, departures).catch((error) => {
     if (!(run.signal.aborted || error instanceof ObsoleteError)) run.report(toError(error));
   });
   // This error ends the run, so that the key is retried even after a terminal one.
-  throw collected.reason;
+  throw failure.reason;
 }
 
 async function callFunctions(run: Run, departures: Departures): Promise<ReconcileResult> {

@@ -1,3 +1,4 @@
+export type * from './clusters/types.ts';
 export type { Controller } from './controller.ts';
 export { HotLoopError, NotOwnedError, ObsoleteError, StaleCacheError, TerminalError } from './errors.ts';
 export type * from './inspection/types.ts';

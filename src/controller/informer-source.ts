@@ -1,15 +1,16 @@
 // Turns the events of a controller's caches into causes for its keys.
 import { keyOf } from '../api/key.ts';
 import type { KubeObject } from '../api/object.ts';
-import type { Handlers, Informer } from '../cache/types.ts';
+import type { Handlers } from '../cache/types.ts';
 import { KinformError, toError } from '../core/errors.ts';
+import type { Cache } from './caches.ts';
 import type { Predicate } from './predicates.ts';
 import type { TriggerSink, TriggerSource } from './source.ts';
 import type { Cause } from './transition.ts';
 import type { ReconcileReason } from './types.ts';
 
 export interface InformerTrigger {
-  readonly cache: Pick<Informer<KubeObject>, 'resource' | 'subscribe'>;
+  readonly cache: Pick<Cache, 'resource' | 'subscribe' | 'replay'>;
   readonly keysOf: (object: KubeObject) => readonly string[];
   /** Undefined lets every update through. */
   readonly when: Predicate | undefined;
@@ -19,7 +20,17 @@ export interface InformerTrigger {
 }
 
 export function informerSource(trigger: InformerTrigger): TriggerSource {
-  return { start: (sink) => subscribe(trigger, sink) };
+  const { cache } = trigger;
+  return {
+    start(sink: TriggerSink): () => void {
+      const unsubscribe = cache.subscribe(handlersOf(trigger, sink));
+      const unlisten = sink.onGain((gained) => cache.replay(handlersOf(trigger, gained)));
+      return () => {
+        unsubscribe();
+        unlisten();
+      };
+    },
+  };
 }
 
 export function causeOf(type: ReconcileReason['type'], kind: string, object: KubeObject, before: KubeObject): Cause {
@@ -45,7 +56,8 @@ export function safely<R>(
   }
 }
 
-function subscribe({ cache, keysOf, when, isPrimary = false, filter }: InformerTrigger, sink: TriggerSink): () => void {
+function handlersOf(trigger: InformerTrigger, sink: TriggerSink): Handlers<KubeObject> {
+  const { cache, keysOf, when, isPrimary = false, filter } = trigger;
   const { kind } = cache.resource;
   const note = (type: ReconcileReason['type'], object: KubeObject, before = object): void => {
     const states = before === object ? [object] : [before, object];
@@ -68,7 +80,7 @@ function subscribe({ cache, keysOf, when, isPrimary = false, filter }: InformerT
       note('deleted', object);
     },
   };
-  if (!filter) return cache.subscribe(handlers);
+  if (!filter) return handlers;
 
   // The filter works as a selector does: an object that starts to pass it is added, and one that stops is deleted.
   const members = new Set<string>();
@@ -88,9 +100,9 @@ function subscribe({ cache, keysOf, when, isPrimary = false, filter }: InformerT
       note(initial ? 'initial' : 'updated', object);
     }
   };
-  return cache.subscribe({
+  return {
     onAdd: (object, { initial }) => change(object, undefined, initial, false),
     onUpdate: (before, after, { resync }) => change(after, before, false, resync),
     onDelete: (object) => void (members.delete(keyOf(object)) && handlers.onDelete(object)),
-  });
+  };
 }

@@ -2,14 +2,22 @@
 // label. Each such child triggers its owner's key, at the first sync too, so no replica need have seen the owner go.
 
 import { keyOf, nameOf } from '../api/key.ts';
+import type { KubeObject } from '../api/object.ts';
 import { sameResource } from '../api/resource.ts';
 import { removalOf } from '../cache/removal.ts';
 import { ForbiddenError, NotFoundError } from '../client/errors.ts';
 import { withName } from '../client/paths.ts';
-import { BY_LABEL_OWNER, identityOf, keyOfLabelOwner, ownerUidOf } from './context/owner-label.ts';
+import {
+  BY_LABEL_OWNER,
+  identityOf,
+  keyOfLabelOwner,
+  ownerClusterOf,
+  ownerUidOf,
+  UNKNOWN_CLUSTER,
+} from './context/owner-label.ts';
 import { type Child, deleteChildren } from './context/prune.ts';
 import type { Run } from './context/run.ts';
-import type { Definition } from './definition.ts';
+import { type Definition, isRemote } from './definition.ts';
 import type { TriggerSink, TriggerSource } from './source.ts';
 
 /** Triggers the keys whose owner went without an event for the controller: outside its filter or its namespaces. */
@@ -44,6 +52,16 @@ export function collectOrphans(run: Run): Promise<void> | undefined {
   return suspects.length > 0 ? collect(run, suspects) : undefined;
 }
 
+/** `collectOrphans`, for each other cluster that is in working order. The key runs again when another recovers. */
+export function collectRemoteOrphans(run: Run): Promise<void>[] {
+  return [...run.visits.links].flatMap((link) => {
+    if (suspectsOf(link.definition, run.key).length === 0) return [];
+    const visit = run.visits.visit(run, link.definition.cluster);
+    if (!run.visits.isReady(link)) return [];
+    return run.definition.cluster.identify(run.signal).then(() => visit.call(async () => collectOrphans(visit.run)));
+  });
+}
+
 export function cachedUidOf({ primary }: Definition, key: string): string | undefined {
   return primary.peek(nameOf(key))?.metadata.uid;
 }
@@ -57,10 +75,18 @@ function suspectsOf(definition: Definition, key: string): Child[] {
   for (const { resource, indexes } of labelCaches) {
     for (const object of indexes.get(BY_LABEL_OWNER, identityOf(primary.resource, key))) {
       const { uid, deletionTimestamp } = object.metadata;
-      if (!deletionTimestamp && ownerUidOf(resource, object) !== cachedUid) suspects.set(uid, { resource, object });
+      if (deletionTimestamp || ownerUidOf(resource, object) === cachedUid) continue;
+      if (mayBeOurs(definition, object)) suspects.set(uid, { resource, object });
     }
   }
   return [...suspects.values()];
+}
+
+/** An object of the same kind and name in a third cluster, or in the child's own, is another owner. */
+function mayBeOurs(definition: Definition, child: KubeObject): boolean {
+  const marked = ownerClusterOf(child);
+  if (!isRemote(definition)) return marked === undefined;
+  return marked !== undefined && marked !== UNKNOWN_CLUSTER && marked === (definition.primaryCluster.id ?? marked);
 }
 
 /** The cache may be behind, or the owner may have left its selector, so only the server can say that it is gone. */
@@ -80,7 +106,8 @@ async function collect(run: Run, suspects: readonly Child[]): Promise<void> {
 }
 
 /** It is read by a list, which a controller is always allowed. A 404 then means that the resource is not served. */
-async function liveUidOf({ kube, key, signal, definition }: Run): Promise<string | undefined> {
+async function liveUidOf({ key, signal, definition }: Run): Promise<string | undefined> {
+  const { kube } = definition.primaryCluster;
   const { resource } = definition.primary;
   const { namespace, name } = nameOf(key);
   try {

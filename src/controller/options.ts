@@ -1,5 +1,6 @@
 import type { KubeObject } from '../api/object.ts';
 import type { InformerOptions } from '../cache/options.ts';
+import type { Clock } from '../core/clock.ts';
 import type { PacingOptions } from '../queue/options.ts';
 import type { Predicate } from './predicates.ts';
 
@@ -35,6 +36,8 @@ export interface ControllerOptions<T extends KubeObject> extends TriggerOptions<
   readonly catchUpTimeoutMs?: number | undefined;
   /** Default: the client's. Two controllers that apply to one object each need their own. */
   readonly fieldManager?: string | undefined;
+  /** Times this controller's delays, backoff and timeouts. Default: the client's. */
+  readonly clock?: Clock | undefined;
 }
 
 /** The options of `Controller.finalizer`. */
@@ -50,6 +53,8 @@ export interface FinalizerOptions {
 export interface ErrorSource {
   readonly controller?: string;
   readonly key?: string;
+  /** The added cluster whose informer's handler, transform or indexer failed. */
+  readonly cluster?: string;
   /** The path of the webhook whose function failed. */
   readonly webhook?: string;
 }

@@ -1,5 +1,6 @@
 import type { KubeObject } from '../api/object.ts';
 import { Author, type Blocker } from '../cache/author.ts';
+import type { TokenBucket } from '../core/token-bucket.ts';
 import type { WorkQueue } from '../queue/work-queue.ts';
 import { type Cause, IDLE, type KeyEvent, type KeyState, type Outcome, transition } from './transition.ts';
 import type { ReconcileReason } from './types.ts';
@@ -63,8 +64,9 @@ export class Scheduler {
     return reasons;
   }
 
-  end(key: string, outcome: Outcome): void {
-    this.#step(key, { type: 'end', outcome });
+  /** `retries` is the rate limit that a retry draws on, if not the queue's own. */
+  end(key: string, outcome: Outcome, retries?: TokenBucket): void {
+    this.#step(key, { type: 'end', outcome }, retries);
     this.#queue.done(key);
   }
 
@@ -73,13 +75,20 @@ export class Scheduler {
     this.#step(key, { type: 'resume' });
   }
 
-  #step(key: string, event: KeyEvent): void {
+  /** Drops all that asks for a run of a key that is not running. Its writes are still followed. */
+  forget(key: string): void {
+    this.#states.delete(key);
+    this.#queue.remove(key);
+  }
+
+  #step(key: string, event: KeyEvent, retries?: TokenBucket): void {
     const [state, effects] = transition(this.#states.get(key) ?? IDLE, event);
     // The queue goes first, since it refuses a user's bad priority or delay.
     for (const effect of effects) {
       if (effect.type === 'add') this.#queue.add(key, effect.options);
       else if (effect.type === 'hot') this.#onHot(key);
-      else this.#queue[effect.type](key);
+      else if (effect.type === 'retry') this.#queue.retryWithin(retries, key);
+      else this.#queue.forget(key);
     }
     this.#states.set(key, state);
     this.#tidy(key);

@@ -19,4 +19,9 @@ export interface TriggerSink {
   /** Asks for a run. `object` is the state that a watch event shows, by which the key's own writes are recognised. */
   note(key: string, cause: Cause, object?: KubeObject): void;
   report(error: Error): void;
+  /**
+   * Calls `listener` when this process has gained keys from another. It should note all that it would at a start, on the
+   * sink that it is given, which takes only those keys. Returns a function that stops that.
+   */
+  onGain(listener: (gained: TriggerSink) => void): () => void;
 }

@@ -14,7 +14,7 @@ const EVERYWHERE = '';
 const SHAPE = { metadataOnly: true, select: ['metadata.finalizers', 'metadata.deletionTimestamp'] };
 const MAX_NAMED = 5;
 
-/** Searches each watched namespace once, those added later too. */
+/** Searches each watched namespace once, those added later too, and again when this process gains keys. */
 export function strandedSource(definition: Definition): TriggerSource {
   return {
     start(sink: TriggerSink): () => void {
@@ -36,7 +36,11 @@ async function searchAll(definition: Definition, sink: TriggerSink, signal: Abor
     for (const namespace of namespaces) if (!earlier.has(namespace)) queue.add(namespace);
     searched = namespaces;
   };
-  const unlisten = primary.onFreshness(addNew);
+  const searchAgain = (): void => {
+    searched = [];
+    addNew();
+  };
+  const stops = [primary.onFreshness(addNew), sink.onGain(searchAgain)];
   addNew();
   await queue.process((namespace) => search(definition, sink, namespace || undefined, signal), {
     concurrency: 4,
@@ -45,7 +49,7 @@ async function searchAll(definition: Definition, sink: TriggerSink, signal: Abor
       if (!signal.aborted) sink.logger.warn({ err, namespace }, 'cannot look for objects that have left the selector');
     },
   });
-  unlisten();
+  for (const stop of stops) stop();
   queue.shutdown();
 }
 

@@ -138,7 +138,11 @@ function addForEcho({ streak, priority }: KeyState): Effect {
 }
 
 function withReason(reasons: readonly ReconcileReason[], reason: ReconcileReason): readonly ReconcileReason[] {
-  const same = ({ type, kind, key, own }: ReconcileReason): boolean =>
-    type === reason.type && kind === reason.kind && key === reason.key && own === reason.own;
+  const same = ({ type, kind, key, own, cluster }: ReconcileReason): boolean =>
+    type === reason.type &&
+    kind === reason.kind &&
+    key === reason.key &&
+    own === reason.own &&
+    cluster === reason.cluster;
   return reasons.length === MAX_REASONS || reasons.some(same) ? reasons : [...reasons, reason];
 }

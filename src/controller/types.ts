@@ -7,10 +7,11 @@ import type { Informer, ListFilter } from '../cache/types.ts';
 import type { ApplyOptions, DeleteOptions, JsonPatchOperation, PatchOptions, WriteOptions } from '../client/options.ts';
 import type { Logger } from '../core/logger.ts';
 import type { EventInput } from '../events/recorder.ts';
+import type { Cluster } from './clusters/types.ts';
 
 export type { EventInput };
 
-/** A resource, or an informer from `manager.cache` when you want `select`, a transform or indexes. */
+/** A resource, or an informer from `manager.cache` when you want `select`, a transform or indexes, or from an added cluster. */
 export type Watchable<T extends KubeObject> = Resource<T> | Informer<T>;
 
 export interface ReconcileResult {
@@ -37,6 +38,11 @@ export interface ReconcileReason {
   /** The kind and key of the object that changed. */
   readonly kind?: string;
   readonly key?: string;
+  /**
+   * The other cluster in which the change happened. Without a `kind`, the cluster itself was added (`created`), was
+   * removed (`deleted`), or changed its `ready` (`updated`).
+   */
+  readonly cluster?: string;
   /** The change is one that this key's own reconcile wrote. */
   readonly own?: boolean;
 }
@@ -45,6 +51,8 @@ export interface ReconcileReason {
 export interface TrackedRead {
   readonly type: 'get' | 'list' | 'index' | 'served';
   readonly kind: string;
+  /** Absent for the controller's own cluster. */
+  readonly cluster?: string;
   readonly namespace?: string;
   readonly name?: string;
   readonly selector?: string;
@@ -142,12 +150,27 @@ export interface KeyContext {
    * Its dependents are deleted in the background, unless `propagationPolicy` says otherwise.
    */
   delete(resource: Resource, ref: ObjectRef, options?: DeleteOptions): Promise<void>;
+  /** Reads and writes in another cluster. The context itself works in that of the controller's primary resource. */
+  in(cluster: Cluster | string): ClusterContext;
+  /** The clusters from `manager.addCluster`. The key runs again when one is added or removed. */
+  clusters(): Cluster[];
   /** Records a Kubernetes Event on the object in `about`, in the background. */
   event(event: EventInput & { readonly about: KubeObject }): void;
 }
 
+/**
+ * A run's reads and writes in one cluster; `ctx.in` gives it. In another cluster than the controller's own, a child is
+ * owned by label, and a read of a cache that is not synced puts the run off until it is.
+ */
+export interface ClusterContext
+  extends Pick<KeyContext, 'get' | 'list' | 'served' | 'apply' | 'create' | 'update' | 'patch' | 'delete'> {
+  /** Whether the controller's caches of this cluster are synced. The key runs again when the answer changes. */
+  readonly ready: boolean;
+}
+
 /** The context of a run whose object exists. */
 export interface ReconcileContext<T extends KubeObject = KubeObject> extends KeyContext {
+  in(cluster: Cluster | string): ClusterContext & Pick<ReconcileContext<T>, 'owned' | 'prune'>;
   /** The cached objects that the reconciled object controls, by reference or by label. It needs `owns` or `tracks`. */
   owned<R extends KubeObject>(source: Watchable<R>): R[];
   /**

@@ -1,12 +1,14 @@
 // The debug server's pages. They are JSON, and show names and selectors, but no text that could quote an object.
 import { qualifiedName } from '../api/resource.ts';
+import type { ClusterSet } from '../controller/clusters/cluster.ts';
 import type { Controller } from '../controller/controller.ts';
 import { busyKeys } from '../controller/inspection/inspector.ts';
 import type { Inspection } from '../controller/inspection/types.ts';
 import { UsageError } from '../core/errors.ts';
 import { listOf, terminalSafe } from '../core/text.ts';
 import type { Page, Route } from '../server/endpoints.ts';
-import type { LeaderWork } from './leader-work.ts';
+import { partsOf } from './inspection.ts';
+import type { ShardStanding, Work } from './work.ts';
 
 /** How many keys the index names in each state of a controller. */
 const MAX_LISTED = 50;
@@ -14,20 +16,45 @@ const USAGE = '/key?controller=NAME&key=NAMESPACE/NAME';
 
 export type Inspectable = Pick<Controller, 'name' | 'definition' | 'inspect'>;
 
-export function debugPages(controllers: readonly Inspectable[], work: LeaderWork): Record<string, Route> {
-  return { '/': () => indexPage(controllers, work), '/key': (query) => keyPage(controllers, query) };
+export function debugPages(
+  controllers: readonly Inspectable[],
+  work: Work,
+  clusters: ClusterSet,
+): Record<string, Route> {
+  return { '/': () => indexPage(controllers, work, clusters), '/key': (query) => keyPage(controllers, query) };
 }
 
-function indexPage(controllers: readonly Inspectable[], work: LeaderWork): Page {
+function indexPage(controllers: readonly Inspectable[], work: Work, { added }: ClusterSet): Page {
   const entries = controllers.map(({ name, definition }) => {
-    const lists = Object.entries(busyKeys(work.partsOf(definition))).map(([state, keys]) => [
+    const lists = Object.entries(busyKeys(partsOf(work, definition))).map(([state, keys]) => [
       state,
       { count: keys.length, keys: keys.slice(0, MAX_LISTED) },
     ]);
     const { resource, freshness } = definition.primary;
     return { name, resource: qualifiedName(resource), cache: freshness.state, ...Object.fromEntries(lists) };
   });
-  return json(200, { leader: work.isLeader, keyPage: USAGE, controllers: entries });
+  const clusters = added.map(({ name, ready, caches }) => ({
+    name,
+    ready,
+    caches: caches.map(({ resource, freshness }) => ({ resource: qualifiedName(resource), state: freshness.state })),
+  }));
+  return json(200, {
+    leader: work.isLeader,
+    keyPage: USAGE,
+    ...(work.shards && { sharding: shardingOf(work.shards) }),
+    ...(clusters.length > 0 && { clusters }),
+    controllers: entries,
+  });
+}
+
+/** A list of shards is given on one line. */
+function shardingOf({ view, held, draining }: ShardStanding): object {
+  const replicas = view.replicas.map(({ identity, shards }) => ({
+    identity,
+    count: shards.length,
+    shards: shards.join(),
+  }));
+  return { ...view, replicas, held: held.join(), draining: draining.join() };
 }
 
 function keyPage(controllers: readonly Inspectable[], query: URLSearchParams): Page {

@@ -1,10 +1,9 @@
 // All that was declared on a manager, and what follows from it: its own resources, its webhooks and its permissions.
-import { Secret } from '../api/builtins.ts';
+import { Namespace, Secret } from '../api/builtins.ts';
 import type { Resource } from '../api/resource.ts';
-import type { InformerFactory } from '../cache/factory.ts';
-import type { Kube } from '../client/client.ts';
 import type { Cache } from '../controller/caches.ts';
-import type { Definition, Need } from '../controller/definition.ts';
+import type { ClusterSet } from '../controller/clusters/cluster.ts';
+import { type Definition, isRemote, type Need } from '../controller/definition.ts';
 import { UsageError } from '../core/errors.ts';
 import { needsWebhook } from '../crd/validate.ts';
 import { targetsOf } from '../webhook/configurations.ts';
@@ -16,6 +15,15 @@ import type { TaskGroup } from './options.ts';
 import { cacheNeed, type LeaseSettings, leaseNeeds } from './preflight.ts';
 import type { Task } from './runnable-group.ts';
 
+/** A child in another cluster is marked with the ID of its owner's cluster. */
+const CLUSTER_ID_NEED: Need = {
+  resource: Namespace,
+  name: 'kube-system',
+  verbs: ['get'],
+  namespaces: () => undefined,
+  optional: true,
+};
+
 export class Declarations {
   readonly definitions: Definition[] = [];
   readonly tasks: Record<TaskGroup, Task[]> = { servers: [], replicas: [], leader: [] };
@@ -23,16 +31,20 @@ export class Declarations {
   /** Those given to `manager.needs`. */
   readonly otherNeeds: Need[] = [];
   readonly #hooks: Hook[] = [];
-  readonly #kube: Kube;
-  readonly #factory: InformerFactory;
+  readonly #clusters: ClusterSet;
 
-  constructor(kube: Kube, factory: InformerFactory) {
-    this.#kube = kube;
-    this.#factory = factory;
+  constructor(clusters: ClusterSet) {
+    this.#clusters = clusters;
   }
 
+  /** Those of the manager's own cluster. What an added cluster must provide is for its owner to see to. */
   get caches(): Cache[] {
-    return this.#factory.informers as Cache[];
+    return this.#clusters.home.caches;
+  }
+
+  /** What the controllers have declared in the manager's own cluster. */
+  get #atHome(): Definition[] {
+    return this.definitions.flatMap((own) => [own, ...own.others.values()]).filter(({ cluster }) => cluster.isHome);
   }
 
   /**
@@ -40,8 +52,8 @@ export class Declarations {
    * Whether an optional resource's CRD is installed is for someone else to decide.
    */
   get ownResources(): Resource[] {
-    const controlled = this.definitions
-      .flatMap(({ primary, children }) => [primary, ...children])
+    const controlled = this.#atHome
+      .flatMap((definition) => [...(isRemote(definition) ? [] : [definition.primary]), ...definition.children])
       .filter(({ query }) => !query.optional);
     return [
       ...new Set([...[...controlled, ...this.#hooks].map(({ resource }) => resource), ...this.conversions.resources]),
@@ -52,7 +64,7 @@ export class Declarations {
   get hooks(): Hook[] {
     return [
       ...this.#hooks,
-      ...this.ownResources.filter(needsWebhook).flatMap((resource) => schemaHooks(resource, this.#kube)),
+      ...this.ownResources.filter(needsWebhook).flatMap((resource) => schemaHooks(resource, this.#clusters.home.kube)),
     ];
   }
 
@@ -80,7 +92,8 @@ export class Declarations {
     const scaled = webhooks ? this.ownResources.filter((own) => needsWebhook(own) && replicasPathOf(own)) : [];
     return [
       ...this.caches.map(cacheNeed),
-      ...this.definitions.flatMap(({ needs }) => needs),
+      ...this.#atHome.flatMap(({ needs }) => needs),
+      ...(this.#clusters.added.length > 0 && this.#atHome.some((own) => !isRemote(own)) ? [CLUSTER_ID_NEED] : []),
       ...this.otherNeeds,
       ...scaled.map((resource) => ({ resource, verbs: ['get'], namespaces: () => undefined })),
       ...(lease ? leaseNeeds(lease) : []),

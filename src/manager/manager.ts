@@ -1,8 +1,9 @@
 import { types } from 'node:util';
 import type { KubeObject } from '../api/object.ts';
 import type { Resource } from '../api/resource.ts';
-import { InformerFactory } from '../cache/factory.ts';
+import type { InformerFactory } from '../cache/factory.ts';
 import type { Kube } from '../client/client.ts';
+import type { Cluster, ClusterOptions } from '../controller/clusters/types.ts';
 import { Controller, type Host } from '../controller/controller.ts';
 import { declaredNeed } from '../controller/definition.ts';
 import type { ControllerOptions, NeedsOptions } from '../controller/options.ts';
@@ -16,9 +17,11 @@ import { WebhookBuilder } from '../webhook/builder.ts';
 import type { AdmissionOptions } from '../webhook/options.ts';
 import { type ServerSettings, serverSettings } from '../webhook/settings.ts';
 import type { Converters } from '../webhook/types.ts';
+import { Clusters } from './clusters.ts';
 import { debugPages, type Inspectable } from './debug-pages.ts';
 import { warnOfMistakes } from './declaration-warnings.ts';
 import { Declarations } from './declarations.ts';
+import { inspectKey } from './inspection.ts';
 import { LeaderWork } from './leader-work.ts';
 import type { Manifest, ManifestOptions } from './manifests/options.ts';
 import type { Metrics } from './metrics.ts';
@@ -31,6 +34,7 @@ import { Servers } from './servers.ts';
 import { checkManagerOptions, groupOf, onLoopback, probesOf, SHUTDOWN_TIMEOUT_MS } from './settings.ts';
 import { stderrLogger } from './stderr-logger.ts';
 import type { WebhookGroup } from './webhook-group.ts';
+import type { Work, WorkSetup } from './work.ts';
 
 const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
 
@@ -41,10 +45,10 @@ export class Manager {
   /** The ports in use, once they are open. */
   readonly ports: { probes?: number; metrics?: number; webhooks?: number; debug?: number } = {};
   readonly #kube: Kube;
-  readonly #elector: LeaderElector | undefined;
+  readonly #clusters: Clusters;
   readonly #report: Report;
   readonly #declared: Declarations;
-  readonly #leaderWork: LeaderWork;
+  readonly #work: Work;
   readonly #checks = new Map<string, () => boolean>();
   readonly #controllers: Inspectable[] = [];
   readonly #servers: Servers;
@@ -62,17 +66,21 @@ export class Manager {
     this.#options = options;
     this.#servers = new Servers(this.#kube.logger);
     this.#report = reporter(this.#kube.logger, onError);
-    this.#elector = leaderElection && new LeaderElector(this.#kube, leaderElection);
-    this.cache = new InformerFactory(this.#kube, { namespaces, resyncMs, onError: (error) => this.#report(error, {}) });
-    this.#declared = new Declarations(this.#kube, this.cache);
-    this.#leaderWork = new LeaderWork({
+    this.#clusters = new Clusters({
       kube: this.#kube,
+      defaults: { namespaces, resyncMs },
+      report: this.#report,
+      definitions: () => this.#declared.definitions,
+    });
+    this.cache = this.#clusters.home.cache;
+    this.#declared = new Declarations(this.#clusters);
+    const setup: WorkSetup = {
+      clusters: this.#clusters,
       declared: this.#declared,
-      writes: this.cache.writes,
-      elector: this.#elector,
       report: this.#report,
       observerOf: (definition) => this.#metrics?.observers.get(definition),
-    });
+    };
+    this.#work = new LeaderWork(setup, leaderElection && new LeaderElector(this.#kube, leaderElection));
     // A bad option is refused here, and not at the start.
     this.#webhookSettings();
   }
@@ -82,19 +90,41 @@ export class Manager {
     return this.#problems().length === 0;
   }
 
-  /** Whether the controllers are at work in this process. */
+  /** Whether the leader's tasks run in this process. Without sharding, so do the controllers. */
   get isLeader(): boolean {
-    return this.#leaderWork.isLeader;
+    return this.#work.isLeader;
+  }
+
+  /** The identity of the process that was last seen to lead, if there is an election or sharding. */
+  get leader(): string | undefined {
+    return this.#work.leader;
+  }
+
+  /** The manager's own cluster, for `ctx.in`. */
+  get home(): Cluster {
+    return this.#clusters.home;
+  }
+
+  /** The clusters that have been added and not removed. */
+  get clusters(): Cluster[] {
+    return [...this.#clusters.added];
+  }
+
+  /**
+   * Lets controllers watch, read and write in another cluster, at any time before the manager has stopped. The manager
+   * neither waits for that cluster nor counts it in its readiness. Closing `kube` removes it.
+   */
+  addCluster(name: string, kube: Kube, options: ClusterOptions = {}): Cluster {
+    return this.#clusters.add(name, kube, options);
   }
 
   /** Declares a controller of a primary resource. Finish it with `reconcile` before `run`. */
   controller<T extends KubeObject>(source: Watchable<T>, options: ControllerOptions<NoInfer<T>> = {}): Controller<T> {
     const host: Host = {
-      factory: this.cache,
-      fieldManager: this.#kube.fieldManager,
+      clusters: this.#clusters,
       checkOpen: () => this.#checkOpen(),
-      trigger: (definition, key, how) => this.#leaderWork.loops.get(definition)?.trigger(key, how),
-      inspect: (definition, key) => this.#leaderWork.inspect(definition, key),
+      trigger: (definition, key, how) => this.#work.loops.get(definition)?.trigger(key, how),
+      inspect: (definition, key) => inspectKey(this.#work, definition, key),
     };
     const controller = new Controller(host, source, options);
     if (this.#declared.definitions.some(({ name }) => name === controller.name)) {
@@ -143,7 +173,7 @@ export class Manager {
     this.#checkOpen();
     this.#admin = admin;
     this.#options = onLoopback(this.#options);
-    return [this.#elector?.settings, this.#webhookSettings()].flatMap((settings) => settings?.namespace ?? []);
+    return [this.#work.lease, this.#webhookSettings()].flatMap((settings) => settings?.namespace ?? []);
   }
 
   /** Runs `task` in one of the start groups: by default, each time this process becomes the leader. */
@@ -178,7 +208,11 @@ export class Manager {
     );
     if (idle) throw new UsageError(`the controller "${idle.name}" has nothing to do; call reconcile on it`);
     this.#phase = 'starting';
-    const stop = new Scope(signal, this.#kube.closed);
+    const stop = new Scope(
+      signal,
+      this.#kube.closed,
+      ...this.#declared.definitions.map(({ cluster }) => cluster.removed),
+    );
     const failures: unknown[] = [];
     const shutDown = (): void => stop.abort(new StoppedError('the manager is shutting down'));
     const fail = (error: unknown): void => {
@@ -196,17 +230,18 @@ export class Manager {
       stopServers = startGroup(setup, this.#declared.tasks.servers);
       await this.#checkAccess(stop.signal);
       await this.#startWebhooks(stop.signal);
+      await this.#work.proveFence(stop.signal);
       await this.#startCaches(stop.signal);
       this.#phase = 'running';
       const stopReplicaWork = startGroup(setup, this.#declared.tasks.replicas);
-      await this.#leaderWork.run({ ...setup, stopping: stop.signal }).catch(fail);
+      await this.#work.run({ ...setup, stopping: stop.signal }).catch(fail);
       await stopReplicaWork();
     } catch (error) {
       if (!stop.signal.aborted) fail(error);
     }
     stop.dispose();
     await this.#webhooks?.stop(this.#admin);
-    await this.cache.stop();
+    await this.#clusters.stop();
     await stopServers();
     await this.#servers.close();
     this.#metrics?.stop();
@@ -227,12 +262,16 @@ export class Manager {
     }
     if (metrics) await this.#measure(metrics);
     if (debug)
-      this.ports.debug = await this.#servers.serveDebug(debug, debugPages(this.#controllers, this.#leaderWork));
+      this.ports.debug = await this.#servers.serveDebug(
+        debug,
+        debugPages(this.#controllers, this.#work, this.#clusters),
+      );
   }
 
   async #checkAccess(signal: AbortSignal): Promise<void> {
     if (this.#options.preflight === false) return;
-    await preflight(this.#kube, this.#declared.needs(this.#elector?.settings, this.#webhookSettings()), signal);
+    const { lease } = this.#work;
+    await preflight(this.#kube, this.#declared.needs(lease, this.#webhookSettings()), signal, lease);
   }
 
   async #startWebhooks(signal: AbortSignal): Promise<void> {
@@ -254,10 +293,12 @@ export class Manager {
     if (!(settings?.url || this.#admin)) return;
     declared.checkEnforced(declared.ownResources, settings);
     const { install } = await import('./installation.ts');
-    await install({ kube, admin: this.#admin, declared, webhooks: this.#webhooks?.webhooks, signal });
+    const { lease } = this.#work;
+    await install({ kube, admin: this.#admin, declared, webhooks: this.#webhooks?.webhooks, lease, signal });
   }
 
   async #startCaches(signal: AbortSignal): Promise<void> {
+    this.#clusters.start();
     await this.cache.start({ signal, timeoutMs: this.#options.syncTimeoutMs });
     signal.throwIfAborted();
     this.#hasSynced = true;
@@ -266,13 +307,7 @@ export class Manager {
 
   async #measure({ host, port, registry: given }: NonNullable<ManagerOptions['metrics']>): Promise<void> {
     this.#metrics = new (await import('./metrics.ts')).Metrics(given);
-    this.#metrics.start({
-      kube: this.#kube,
-      definitions: this.#declared.definitions,
-      elector: this.#elector,
-      caches: () => this.#declared.caches,
-      queueOf: (definition) => this.#leaderWork.loops.get(definition)?.queue,
-    });
+    this.#metrics.start({ clusters: this.#clusters, definitions: this.#declared.definitions, work: this.#work });
     if (port !== undefined)
       this.ports.metrics = await this.#servers.serveMetrics({ host, port }, this.#metrics.registry);
   }

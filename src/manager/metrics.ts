@@ -8,6 +8,7 @@ import { CONVERSION_PATH } from '../webhook/conversions.ts';
 import type { WebhookObserver } from '../webhook/webhooks.ts';
 import type { Declarations } from './declarations.ts';
 import { defineCacheMetrics } from './metrics/caches.ts';
+import { defineLeaseMetrics } from './metrics/lease.ts';
 import { defineQueueMetrics } from './metrics/queues.ts';
 import { ReconcileMetrics } from './metrics/reconciles.ts';
 import { RequestMetrics } from './metrics/requests.ts';
@@ -45,7 +46,7 @@ export class Metrics {
     const { shared, reconciles, requests } = instruments;
     shared.join(measured);
     this.#joined = { measured, instruments };
-    const unlisten = measured.kube.onRequest((record) => requests.count(measured, record));
+    const unlisten = requests.follow(measured);
     this.#leave = (): void => {
       unlisten();
       shared.leave(measured);
@@ -82,13 +83,7 @@ function register(registry: Registry): Instruments {
     defineQueueMetrics(shared);
     defineCacheMetrics(shared);
     const requests = new RequestMetrics(shared);
-    shared.gauge(
-      'leader_election_master_status',
-      '1 while this process holds the Lease.',
-      ['name'],
-      Math.max,
-      ({ elector }) => (elector ? [[{ name: elector.settings.name }, Number(elector.isLeader)]] : []),
-    );
+    defineLeaseMetrics(shared);
     return { shared, reconciles, requests };
   } catch (error) {
     shared.unregister();

@@ -22,8 +22,8 @@ export interface DebugOptions {
 export interface ManagerOptions extends Pick<FactoryOptions, 'namespaces' | 'resyncMs'> {
   /** Without it, this process acts as the only one. */
   readonly leaderElection?: LeaderElectionOptions | undefined;
-  /** Serves `/healthz` and `/readyz`. Default: on the port in `KINFORM_PROBES_PORT`, which the manifests set. */
-  readonly probes?: ListenOptions | undefined;
+  /** Serves `/healthz` and `/readyz`. Default: on the port in `KINFORM_PROBES_PORT`, which the manifests set. `false` serves none. */
+  readonly probes?: ListenOptions | false | undefined;
   /** Collects metrics, and serves `/metrics` if a port is given. It may be the probes' port. */
   readonly metrics?: MetricsOptions | undefined;
   /** Serves what `controller.inspect` gives, without any object's content. Default: off. */

@@ -25,7 +25,7 @@ export function checkManagerOptions(options: ManagerOptions): ManagerOptions {
   const { probes, metrics, debug } = options;
   checkKnown('a manager', options, [...OTHERS, ...DURATIONS]);
   for (const name of DURATIONS) checkDuration(name, options[name] ?? 0);
-  if (probes !== undefined) {
+  if (probes !== undefined && probes !== false) {
     checkKnown('probes', probes, ['port', 'host']);
     checkPort('probes', probes.port);
   }
@@ -36,7 +36,7 @@ export function checkManagerOptions(options: ManagerOptions): ManagerOptions {
   if (debug !== undefined) {
     checkKnown('debug', debug, ['port', 'host']);
     checkPort('debug', debug.port);
-    if (debug.port !== 0 && [probes?.port, metrics?.port].includes(debug.port)) {
+    if (debug.port !== 0 && [probes, metrics].some((other) => other && other.port === debug.port)) {
       throw new UsageError(
         `the debug page needs a port of its own, and ${debug.port} serves the probes or the metrics`,
       );
@@ -46,6 +46,7 @@ export function checkManagerOptions(options: ManagerOptions): ManagerOptions {
 }
 
 export function probesOf({ probes }: ManagerOptions): ListenOptions | undefined {
+  if (probes === false) return undefined;
   const port = process.env[PROBES_PORT_VARIABLE];
   return probes ?? (port ? { port: checkCount(PROBES_PORT_VARIABLE, Number(port), 0, 65_535) } : undefined);
 }

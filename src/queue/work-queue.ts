@@ -5,7 +5,7 @@ import { toError, UsageError } from '../core/errors.ts';
 import { yieldIfBusy } from '../core/event-loop.ts';
 import { checkCount, checkFiniteDuration } from '../core/numbers.ts';
 import { checkKnown } from '../core/options.ts';
-import { TokenBucket } from '../core/token-bucket.ts';
+import { type RateLimit, TokenBucket } from '../core/token-bucket.ts';
 import { Lanes, moreUrgent, PRIORITIES, type Priority } from './lanes.ts';
 import {
   type AddOptions,
@@ -41,6 +41,7 @@ export class WorkQueue<K extends NonNullable<unknown> = string> {
   readonly #drainers: (() => void)[] = [];
   readonly #clock: Clock;
   readonly #backoff: BackoffOptions;
+  readonly #rateLimit: RateLimit;
   readonly #bucket: TokenBucket;
   readonly #debounceMs: number;
   readonly #maxDebounceMs: number;
@@ -55,7 +56,8 @@ export class WorkQueue<K extends NonNullable<unknown> = string> {
       baseMs: checkFiniteDuration('backoff.baseMs', baseMs),
       maxMs: checkFiniteDuration('backoff.maxMs', maxMs),
     };
-    this.#bucket = new TokenBucket(options.rateLimit ?? { qps: 10, burst: 100 }, this.#clock);
+    this.#rateLimit = options.rateLimit ?? { qps: 10, burst: 100 };
+    this.#bucket = this.newRetryLimit();
     this.#debounceMs = checkFiniteDuration('debounceMs', options.debounceMs ?? 0);
     this.#maxDebounceMs = checkFiniteDuration('maxDebounceMs', options.maxDebounceMs ?? 10 * this.#debounceMs);
     this.#observer = options.observer;
@@ -110,8 +112,18 @@ export class WorkQueue<K extends NonNullable<unknown> = string> {
 
   /** Counts a failure and adds `key` after its backoff, or later if the rate limit says so. Returns the delay. */
   retry(key: K, { priority }: Pick<AddOptions, 'priority'> = {}): number {
+    return this.retryWithin(undefined, key, priority);
+  }
+
+  /** @internal A rate limit like the queue's own, for retries that must not use that one up. */
+  newRetryLimit(): TokenBucket {
+    return new TokenBucket(this.#rateLimit, this.#clock);
+  }
+
+  /** @internal `retry`, under a limit from `newRetryLimit` if one is given. */
+  retryWithin(limit: TokenBucket | undefined, key: K, priority?: Priority): number {
     const failures = this.failures(key);
-    const delayMs = Math.max(backoffMs(failures, this.#backoff), this.#bucket.reserve());
+    const delayMs = Math.max(backoffMs(failures, this.#backoff), (limit ?? this.#bucket).reserve());
     this.add(key, { priority, delayMs });
     if (!this.#shutDown) this.#failures.set(key, failures + 1);
     this.#observer?.retried();
@@ -202,6 +214,17 @@ export class WorkQueue<K extends NonNullable<unknown> = string> {
   /** @internal The work on a taken key begins only now, so it also serves the adds that have become due since the take. */
   absorb(key: K): void {
     if (this.#waiting.get(key)?.dueAt !== undefined) this.#waiting.delete(key);
+  }
+
+  /** @internal Drops a waiting key, and its backoff. */
+  remove(key: K): void {
+    const entry = this.#waiting.get(key);
+    this.#failures.delete(key);
+    if (!entry) return;
+    this.#waiting.delete(key);
+    this.#lanes.delete(entry, entry.priority);
+    this.#timetable.delete(entry);
+    this.#checkDrained();
   }
 
   /** @internal The keys that are taken, and then those that wait. */

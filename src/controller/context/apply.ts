@@ -9,6 +9,7 @@ import type { ApplyOptions } from '../../client/options.ts';
 import { retryOnConflict } from '../../client/retry-on-conflict.ts';
 import { hasCause } from '../../client/retry-policy.ts';
 import { withoutStringData } from '../../client/string-data.ts';
+import { isRemote } from '../definition.ts';
 import { NotOwnedError } from '../errors.ts';
 import type { ContextApplyOptions } from '../types.ts';
 import { type Apply, changesNothing, droppedFields, fingerprint } from './apply-diff.ts';
@@ -113,7 +114,8 @@ function requestOf(
   checkOptions('apply', rest);
   const { subresource, dryRun, fieldManager = run.definition.fieldManager } = rest;
   const target = targetOf(run, resource, { name: '', ...object?.metadata });
-  const isSelf = sameResource(resource, run.definition.primary.resource) && keyOf(target) === run.key;
+  const isSelf =
+    !isRemote(run.definition) && sameResource(resource, run.definition.primary.resource) && keyOf(target) === run.key;
   const wanted = ownerFor(reconciled, owns);
   const owner = isSelf || subresource ? undefined : wanted;
   // A copy, since the caller may change its object while this waits.

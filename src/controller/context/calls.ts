@@ -77,6 +77,11 @@ export class Calls {
     else if (!call.awaited) this.#report(error);
   }
 
+  /** Undefined if no call is under way. It never rejects. */
+  get open(): Promise<unknown> | undefined {
+    return this.#open.size > 0 ? Promise.all(this.#open) : undefined;
+  }
+
   /** Call it when the run has ended. The key then waits for the calls that are left, or they could undo the next run's. */
   end(): void {
     const describe = (): string => 'a call that its last run made has not ended';

@@ -2,6 +2,7 @@ import { keyOf } from '../../api/key.ts';
 import { qualifiedName, type Resource, sameResource } from '../../api/resource.ts';
 import { UsageError } from '../../core/errors.ts';
 import { holdsChildrenIn, selects } from '../caches.ts';
+import { declareOnFirstUse, isRemote } from '../definition.ts';
 import { ObsoleteError } from '../errors.ts';
 import { LABEL_FIELDS, labelledFor } from './owner-label.ts';
 import { isShedding, type Owner, ownedBy } from './ownership.ts';
@@ -25,7 +26,8 @@ export function draftOf(run: Run, owner: Owner | undefined, resource: Resource, 
 }
 
 /** The garbage collector knows nothing of such a child, so one that the controller cannot see would never be removed. */
-function watchedByLabel({ definition }: Run, resource: Resource, child: Required<Body>): Required<Body> {
+function watchedByLabel({ definition, logger }: Run, resource: Resource, child: Required<Body>): Required<Body> {
+  declareOnFirstUse(definition, resource);
   const caches = [...definition.labelCaches].filter((cache) => sameResource(cache.resource, resource));
   const { namespace } = child.metadata;
   const holding = caches.filter((cache) => holdsChildrenIn(namespace, cache, caches, definition.children));
@@ -40,7 +42,16 @@ function watchedByLabel({ definition }: Run, resource: Resource, child: Required
       ? leftOut(resource)
       : `declare .owns(${kind}) or .tracks(${kind}), with no transform and no select that drops ${LABEL_FIELDS.join(', ')}`;
   const key = keyOf({ name: '', ...child.metadata });
-  throw new UsageError(`cannot own ${kind} ${key} by label, since nothing would remove it with its owner: ${remedy}`);
+  if (!isRemote(definition))
+    throw new UsageError(`cannot own ${kind} ${key} by label, since nothing would remove it with its owner: ${remedy}`);
+  // In another cluster this is the default, and the marks still keep an apply from overwriting another's object.
+  const name = qualifiedName(resource);
+  if (!definition.unwatchedKinds.has(name)) {
+    const fields = { resource: name, cluster: definition.cluster.name };
+    logger.warn(fields, `a ${kind} is written as a child, but nothing will remove it with its owner; ${remedy}`);
+  }
+  definition.unwatchedKinds.add(name);
+  return child;
 }
 
 function warnIfUnwatched({ definition, logger }: Run, resource: Resource, child: Required<Body>): void {

@@ -11,6 +11,12 @@ const OWNER_ANNOTATION = 'kinform.dev/owner';
 /** It names the child itself, so that a copy which someone makes of a child, labels and all, is not taken for one. */
 const CHILD_ANNOTATION = 'kinform.dev/child';
 
+/** On a child in another cluster than its owner's: the UID of the namespace kube-system in the owner's cluster. */
+const CLUSTER_ANNOTATION = 'kinform.dev/owner-cluster';
+
+/** Stands for a cluster whose ID may not be read. A child with this mark is never taken for an orphan. */
+export const UNKNOWN_CLUSTER = 'unknown';
+
 /** The index of children by their owner's `identityOf`. */
 export const BY_LABEL_OWNER = 'kinform:owner';
 
@@ -36,6 +42,7 @@ export function labelledFor(owner: Owner, resource: Resource, metadata: ObjectMe
       ...metadata.annotations,
       [OWNER_ANNOTATION]: identityOf(owner.resource, keyOf(owner.object)),
       [CHILD_ANNOTATION]: identityOf(resource, keyOf({ namespace: metadata.namespace, name: metadata.name ?? '' })),
+      ...(owner.cluster && { [CLUSTER_ANNOTATION]: owner.cluster }),
     },
   };
 }
@@ -57,6 +64,11 @@ export function keyOfLabelOwner(resource: Resource, identity: string | undefined
   const { namespace, name } = nameOf(key);
   const inScope = resource.namespaced ? isDnsLabel(namespace) : namespace === undefined;
   return inScope && /^[^/]+$/.test(name) ? key : undefined;
+}
+
+/** The ID of the cluster that a child's owner is in. Undefined if that is the child's own. */
+export function ownerClusterOf({ metadata }: KubeObject): string | undefined {
+  return metadata.annotations?.[CLUSTER_ANNOTATION];
 }
 
 /** The UID of whoever controls an object, by reference or by label. */

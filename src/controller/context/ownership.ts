@@ -13,6 +13,8 @@ export interface Owner {
   readonly object: KubeObject;
   /** Whether the child at hand is marked with labels, and gets no owner reference. */
   readonly byLabel?: boolean;
+  /** The ID of the owner's cluster, if the child at hand is in another. */
+  readonly cluster?: string;
 }
 
 export function controllerOf({ metadata }: KubeObject): OwnerReference | undefined {

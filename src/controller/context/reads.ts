@@ -77,7 +77,11 @@ function cachesOf(declared: ReadonlySet<Cache>, source: Source, how?: string): C
   );
 }
 
-function declaredCaches(declared: ReadonlySet<Cache>, source: Source, how = 'owns, watches, tracks or reads'): Cache[] {
+export function declaredCaches(
+  declared: ReadonlySet<Cache>,
+  source: Source,
+  how = 'owns, watches, tracks or reads',
+): Cache[] {
   if ('subscribe' in source) {
     if (declared.has(source as Cache)) return [source as Cache];
     throw new UsageError(`this informer of ${qualifiedName(source.resource)} was not declared with ${how}`);

@@ -2,10 +2,13 @@ import type { ObjectMeta } from '../../api/generated/meta.ts';
 import { nameOf, type ObjectName, type ObjectRef } from '../../api/key.ts';
 import type { KubeObject } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
+import type { Blocker } from '../../cache/author.ts';
 import type { Kube } from '../../client/client.ts';
+import type { Visits } from '../clusters/visits.ts';
 import type { Definition } from '../definition.ts';
 import type { ReadRecorder } from '../tracking/tracked-reads.ts';
 import type { EventInput, KeyContext } from '../types.ts';
+import type { WorkerSlot } from '../worker-slots.ts';
 import type { Calls } from './calls.ts';
 import type { RestMapper } from './rest-mapper.ts';
 import type { WantedChildren } from './wanted-children.ts';
@@ -20,6 +23,12 @@ export interface Run extends Pick<KeyContext, 'key' | 'reasons' | 'failures' | '
   readonly calls: Calls;
   readonly reads: ReadRecorder;
   readonly wanted: WantedChildren;
+  readonly visits: Visits;
+  readonly worker: WorkerSlot;
+  /** Ends the run, even if the reconciler catches the error. The key runs again once the first blocker is confirmed. */
+  readonly putOff: (blockers: readonly Blocker[]) => never;
+  /** What the key must wait for, if the run was put off. */
+  blockers: readonly Blocker[] | undefined;
   /** Whether the key's object was the controller's when the run last looked. */
   hasObject: boolean;
   /** The fingerprints of applies that are known to change nothing: those of the key's last run, and this run's. */

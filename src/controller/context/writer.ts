@@ -19,18 +19,26 @@ export interface WriterSetup extends Fence {
   readonly tracker: WriteTracker;
   readonly fieldManager: string;
   readonly author: () => Author;
+  /** For a cluster other than the controller's own: its name, and the log of the run's writes. */
+  readonly remote?: { readonly cluster: string; readonly writes: string[] };
 }
 
 /** The one way out for a run's writes: it fences each, and tells the tracker what came of it. */
 export class Writer {
   /** One line for each write so far, for the run's debug log. */
-  readonly writes: string[] = [];
+  readonly writes: string[];
   /** Hears what came of each write that may have changed something. */
   onOutcome: ((write: WriteTarget, outcome: WriteOutcome) => void) | undefined;
   readonly #setup: WriterSetup;
 
   constructor(setup: WriterSetup) {
     this.#setup = setup;
+    this.writes = setup.remote?.writes ?? [];
+  }
+
+  /** The same run's writer for another cluster. */
+  inCluster(cluster: string, setup: Pick<WriterSetup, 'tracker' | 'signal' | 'guard'>): Writer {
+    return new Writer({ ...this.#setup, ...setup, remote: { cluster, writes: this.writes } });
   }
 
   async write<R extends Answer, O extends WriteOptions>(
@@ -48,7 +56,12 @@ export class Writer {
       sent = true;
     });
     const managed = verb === 'delete' ? options : { ...options, fieldManager: options.fieldManager ?? fieldManager };
-    const open = tracker.begin(author(), write, { deletes: verb === 'delete', statusOnly: subresource === 'status' });
+    const open = tracker.begin(author(), write, {
+      deletes: verb === 'delete',
+      statusOnly: subresource === 'status',
+      // The key's next run may well leave that cluster alone, and is put off if it reads what was written there.
+      blocksAuthor: !this.#setup.remote,
+    });
     const conclude = (given: WriteOutcome, result: string): Promise<unknown> | undefined => {
       const outcome: WriteOutcome = dryRun ? { type: 'unchanged' } : given;
       this.log(verb, write, dryRun ? `dry run, ${result}` : result, subresource);
@@ -91,7 +104,9 @@ export class Writer {
   }
 
   log(verb: Verb, { resource, target }: WriteTarget, result: string, subresource?: string): void {
-    const line = `${verb} ${resource.kind} ${keyOf(target)}${subresource ? ` ${subresource}` : ''}: ${result}`;
+    const { remote } = this.#setup;
+    const subject = [verb, resource.kind, keyOf(target), subresource, remote && `in ${remote.cluster}`];
+    const line = `${subject.filter((part) => part !== undefined).join(' ')}: ${result}`;
     addLine(this.writes, line, MAX_LOGGED_WRITES);
   }
 

@@ -41,6 +41,11 @@ export class History {
     else if (run.outcome !== 'held') this.#failing.delete(key);
   }
 
+  /** The key is another replica's now, so it is no longer kept as failing. */
+  release(key: string): void {
+    this.#failing.delete(key);
+  }
+
   /** Newest first. */
   runsOf(key: string): readonly RunRecord[] {
     const runs = this.#young.get(key) ?? this.#old.get(key) ?? [];

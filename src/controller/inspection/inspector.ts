@@ -6,7 +6,7 @@ import { covers } from '../caches.ts';
 import type { Definition } from '../definition.ts';
 import type { HeldKeys } from '../held-keys.ts';
 import type { Scheduler } from '../scheduler.ts';
-import type { TrackedReads } from '../tracking/tracked-reads.ts';
+import type { TrackedRead } from '../types.ts';
 import type { RunLog } from './run-log.ts';
 import type { Inspection } from './types.ts';
 
@@ -16,7 +16,7 @@ export interface LoopParts {
   readonly queue: WorkQueue;
   readonly scheduler: Scheduler;
   readonly held: HeldKeys;
-  readonly tracked: TrackedReads;
+  readonly tracksOf: (key: string) => TrackedRead[];
   readonly log: RunLog;
   readonly isPaused: () => boolean;
 }
@@ -44,7 +44,7 @@ export function inspect(definition: Definition, loop: LoopParts | undefined, key
     failures: loop?.queue.failures(key) ?? 0,
     ...standingOf(definition, key),
     cache: definition.primary.freshness.state,
-    tracks: loop?.tracked.describe(key) ?? [],
+    tracks: loop?.tracksOf(key) ?? [],
     runs: loop?.log.runsOf(key).map((run) => ({ ...run, startedAt: isoTime(run.startedAt) })) ?? [],
   };
   // The copy shares nothing with the loop, and has no field that is undefined.

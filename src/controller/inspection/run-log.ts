@@ -88,6 +88,6 @@ export class RunLog {
 }
 
 /** As in `updated ConfigMap shop/web (own)`. */
-function describeReason({ type, kind, key, own }: ReconcileReason): string {
-  return [type, kind, key, own && '(own)'].filter(Boolean).join(' ');
+function describeReason({ type, kind, key, cluster, own }: ReconcileReason): string {
+  return [type, kind, key, cluster && `in ${cluster}`, own && '(own)'].filter(Boolean).join(' ');
 }

@@ -8,13 +8,16 @@ export interface Inspection {
   readonly controller: string;
   readonly key: string;
   /**
-   * - `standby`: this process does not lead, or has not started.
+   * - `standby`: this process does not lead or does not hold the key's shard, or it has not started.
    * - `idle`: nothing asks for a run.
    * - `queued`: it is due, and waits for a worker.
    * - `delayed`: it waits for `nextRunAt`, after a failure, a `requeueAfterMs` or a debounce.
    * - `held`: it waits for what `waitingFor` names.
    */
   readonly state: 'standby' | 'idle' | 'queued' | 'delayed' | 'held' | 'running';
+  /** With sharding: the key's shard, and the identity of the replica that was last seen to hold it, if any. */
+  readonly shard?: number;
+  readonly replica?: string;
   /** What a key that is `held` waits for, or why no worker starts one that is `queued`. */
   readonly waitingFor?: string;
   /** When a delayed run, such as a retry, is due. In ISO 8601. */

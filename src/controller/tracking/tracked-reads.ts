@@ -27,7 +27,8 @@ interface Running {
 
 export class TrackedReads implements TriggerSource {
   readonly #definition: Definition;
-  readonly #caches: readonly Cache[];
+  /** A cache's place here stands for it in the IDs of its reads. */
+  readonly #caches: Cache[] = [];
   readonly #tracked = new Map<Cache, TrackedCache>();
   /** By ID, the keys that have the read in any of the three maps below. */
   readonly #readers = new Multimap<string>();
@@ -36,16 +37,33 @@ export class TrackedReads implements TriggerSource {
   /** By key, the further reads of its last run, if that failed. */
   readonly #failed = new Map<string, readonly string[]>();
   readonly #running = new Map<string, Running>();
+  readonly #stops: (() => void)[] = [];
   #sink: TriggerSink | undefined;
 
   constructor(definition: Definition) {
     this.#definition = definition;
-    this.#caches = [...definition.caches];
   }
 
   start(sink: TriggerSink): () => void {
     this.#sink = sink;
+    this.refresh();
+    return () => {
+      this.#sink = undefined;
+      for (const stop of this.#stops) stop();
+      for (const [cache, { changes }] of this.#tracked) cache.readObservers.delete(changes);
+    };
+  }
+
+  /** Follows the caches that have been declared since the last call. */
+  refresh(): void {
+    const sink = this.#sink;
+    if (!sink) return;
+    for (const cache of [...this.#definition.caches].slice(this.#caches.length)) {
+      const number = this.#caches.push(cache) - 1;
+      this.#stops.push(cache.onServed(() => this.#servedChanged(cache, number)));
+    }
     for (const [cache, when] of this.#definition.tracked) {
+      if (this.#tracked.has(cache)) continue;
       const tracked = new TrackedCache({
         cache,
         when,
@@ -57,12 +75,15 @@ export class TrackedReads implements TriggerSource {
       this.#tracked.set(cache, tracked);
       cache.readObservers.add(tracked.changes);
     }
-    const stops = this.#caches.map((cache, number) => cache.onServed(() => this.#servedChanged(cache, number)));
-    return () => {
-      this.#sink = undefined;
-      for (const stop of stops) stop();
-      for (const [cache, { changes }] of this.#tracked) cache.readObservers.delete(changes);
-    };
+  }
+
+  keys(): string[] {
+    return [...this.#succeeded.keys(), ...this.#failed.keys()];
+  }
+
+  /** Drops the reads of a key that is not running. */
+  forget(key: string): void {
+    this.begin(key).end('gone');
   }
 
   /** Call it as a run begins. */

@@ -66,6 +66,7 @@ function podOf(workload: Workload): PodSpec {
 }
 
 function containerOf({ image, manager, webhooks, container = {} }: Workload): Container {
+  if (manager.probes === false) throw new UsageError('a deployed operator needs its probes; leave out probes: false');
   const probes = manager.probes?.port || DEFAULT_PROBES_PORT;
   const ports = Object.entries({
     probes,

@@ -1,6 +1,8 @@
 import { qualifiedName } from '../../api/resource.ts';
 import type { Cache } from '../../controller/caches.ts';
-import type { Sampler, SharedRegistry } from './shared-registry.ts';
+import { clusterLabel, type Sample, type Sampler, type SharedRegistry } from './shared-registry.ts';
+
+const LABELS = ['resource', 'cluster'];
 
 /**
  * Adds the metrics of each cached resource. Several informers of a resource may hold the same objects, in one manager
@@ -8,7 +10,7 @@ import type { Sampler, SharedRegistry } from './shared-registry.ts';
  */
 export function defineCacheMetrics(shared: SharedRegistry): void {
   const gauge = (name: string, help: string, read: (cache: Cache) => number): void =>
-    shared.gauge(name, help, ['resource'], Math.max, eachCache(read));
+    shared.gauge(name, help, LABELS, Math.max, eachCache(read));
   gauge('kinform_cache_objects', 'Objects in the cache.', (cache) => cache.size);
   gauge('kinform_cache_stale', '1 while the cache is unsynced or stale.', (cache) =>
     Number(cache.freshness.state !== 'synced'),
@@ -16,10 +18,15 @@ export function defineCacheMetrics(shared: SharedRegistry): void {
   gauge('kinform_cache_stale_seconds', 'How long the cache has been stale.', (cache) => cache.staleMs / 1000);
   for (const count of ['reconnects', 'relists'] as const) {
     const sampler = eachCache((cache) => cache.freshness[count]);
-    shared.sampledCounter(`kinform_cache_${count}_total`, `The cache's ${count}.`, ['resource'], Math.max, sampler);
+    shared.sampledCounter(`kinform_cache_${count}_total`, `The cache's ${count}.`, LABELS, Math.max, sampler);
   }
 }
 
 function eachCache(read: (cache: Cache) => number): Sampler {
-  return ({ caches }) => caches().map((cache) => [{ resource: qualifiedName(cache.resource) }, read(cache)]);
+  return ({ clusters: { home, added } }) =>
+    [home, ...added].flatMap((cluster) =>
+      cluster.caches.map(
+        (cache): Sample => [{ resource: qualifiedName(cache.resource), ...clusterLabel(cluster) }, read(cache)],
+      ),
+    );
 }

@@ -14,9 +14,9 @@ type Read = (ages: readonly number[], definition: Definition) => number;
 /** Adds the gauges of each controller's workers and work queue. */
 export function defineQueueMetrics(shared: SharedRegistry): void {
   const gauge = (name: string, help: string, labels: string[], merge: Merge, read: Read): void =>
-    shared.gauge(name, help, labels, merge, ({ definitions, queueOf }) =>
+    shared.gauge(name, help, labels, merge, ({ definitions, work }) =>
       definitions.map((definition) => {
-        const ages = (queueOf(definition)?.activeMs() ?? []).map((ms) => ms / 1000);
+        const ages = (work.loops.get(definition)?.queue.activeMs() ?? []).map((ms) => ms / 1000);
         return [Object.fromEntries(labels.map((label) => [label, definition.name])), read(ages, definition)];
       }),
     );
@@ -39,12 +39,12 @@ export function defineQueueMetrics(shared: SharedRegistry): void {
     'Keys that wait for a worker.',
     [...byQueue, 'priority'],
     add,
-    ({ definitions, queueOf }) =>
+    ({ definitions, work }) =>
       definitions.flatMap((definition) =>
         PRIORITIES.map(
           ([lane, priority]): Sample => [
             { name: definition.name, controller: definition.name, priority },
-            queueOf(definition)?.readyAt(lane) ?? 0,
+            work.loops.get(definition)?.queue.readyAt(lane) ?? 0,
           ],
         ),
       ),

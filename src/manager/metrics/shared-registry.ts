@@ -1,18 +1,13 @@
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-import type { Kube } from '../../client/client.ts';
-import type { Cache } from '../../controller/caches.ts';
+import type { ClusterSet, ManagedCluster } from '../../controller/clusters/cluster.ts';
 import type { Definition } from '../../controller/definition.ts';
-import type { LeaderElector } from '../../election/elector.ts';
-import type { WorkQueue } from '../../queue/work-queue.ts';
+import type { Work } from '../work.ts';
 
 /** What the metrics read of one manager. */
 export interface Measured {
-  readonly kube: Kube;
+  readonly clusters: ClusterSet;
   readonly definitions: readonly Definition[];
-  readonly elector: LeaderElector | undefined;
-  readonly caches: () => readonly Cache[];
-  /** Undefined while this process does not lead. */
-  readonly queueOf: (definition: Definition) => WorkQueue | undefined;
+  readonly work: Work;
 }
 
 export type Sample = readonly [labels: Record<string, string>, value: number];
@@ -22,6 +17,11 @@ export type Sampler = (manager: Measured) => readonly Sample[];
 export type Merge = (a: number, b: number) => number;
 
 export const add: Merge = (a, b) => a + b;
+
+/** The series of a manager's own cluster have no such label. */
+export function clusterLabel({ isHome, name }: ManagedCluster): Record<string, string> {
+  return isHome ? {} : { cluster: name };
+}
 
 /** Adds metrics to a prom-client registry for several managers, and tracks which managers use which series. */
 export class SharedRegistry {
@@ -55,10 +55,18 @@ export class SharedRegistry {
   }
 
   leave(manager: Measured): void {
-    const own = this.#used.get(manager) ?? [];
+    this.release(manager, '');
     this.#used.delete(manager);
-    const others = [...this.#used.values()];
-    for (const [key, remove] of own) if (!others.some((used) => used.has(key))) remove();
+  }
+
+  /** Notes that `manager` no longer writes to the series whose keys begin with `prefix`. */
+  release(manager: Measured, prefix: string): void {
+    const own = this.#used.get(manager) ?? new Map<string, () => void>();
+    for (const [key, remove] of own) {
+      if (!key.startsWith(prefix)) continue;
+      own.delete(key);
+      if (![...this.#used.values()].some((used) => used.has(key))) remove();
+    }
   }
 
   /** Removes every metric that was added here, and no other. */

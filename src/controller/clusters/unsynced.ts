@@ -1,0 +1,28 @@
+// The manager neither waits for an added cluster's caches at its start nor counts them in its readiness, so the keys wait.
+import { qualifiedName } from '../../api/resource.ts';
+import type { Blocker } from '../../cache/author.ts';
+import type { Cache } from '../caches.ts';
+
+/** All the keys that wait for a cache share one blocker. */
+const blockers = new WeakMap<Cache, Blocker>();
+
+/** Resolves once a cache that is syncing or stale has synced or stopped. */
+export function untilSynced(cache: Cache, cluster: string): Blocker {
+  const blocker = blockers.get(cache) ?? {
+    confirmed: new Promise<void>((resolve) => {
+      const unlisten = cache.onFreshness(({ state }) => {
+        if (state !== 'synced' && state !== 'stopped') return;
+        blockers.delete(cache);
+        unlisten();
+        resolve();
+      });
+    }),
+    describe: (): string => {
+      const { state, reason } = cache.freshness;
+      const subject = `the cache of ${qualifiedName(cache.resource)} in the cluster ${JSON.stringify(cluster)}`;
+      return `${subject} is ${state}${reason ? ` (${reason})` : ''}`;
+    },
+  };
+  blockers.set(cache, blocker);
+  return blocker;
+}

@@ -1,0 +1,13 @@
+// Which keys a process may run: all of them while it leads, or those of the shards that it holds.
+import type { Fence } from '../core/abort.ts';
+
+/** The right to run a key. Its signal aborts when work in progress must end at once. */
+export interface RunRight extends Fence {
+  /** Aborts when a handover will wait no longer for the runs in progress. */
+  readonly overdue?: AbortSignal;
+  /** Keeps the key from being handed over until `work` has ended. `work` must not reject. */
+  holdUntil?(work: Promise<unknown>): void;
+}
+
+/** Undefined for a key that is another replica's, or is being handed over. */
+export type KeyOwnership = (key: string) => RunRight | undefined;
