@@ -20,16 +20,16 @@ import { manifestFor } from '../../client/rbac-manifest.ts';
 import { guardWithTerm, sleep } from '../../core/abort.ts';
 import { backoffMs, jitter } from '../../core/backoff.ts';
 import { systemClock } from '../../core/clock.ts';
-import { UsageError } from '../../core/errors.ts';
+import { StoppedError, UsageError } from '../../core/errors.ts';
 import type { LeaseName } from '../options.ts';
 import { FenceError } from './errors.ts';
 import {
   bindingOf,
+  decidingPart,
   policyOf,
   policyYaml,
   type Refusal,
   refusalIn,
-  sameSpec,
   TERM_EXTRA,
   type TermId,
   termValue,
@@ -60,6 +60,7 @@ export class TermFence {
   readonly #kube: Kube;
   readonly #lease: LeaseName;
   #user: CurrentUser | undefined;
+  #hasWorked = false;
 
   constructor(kube: Kube, { namespace, name }: LeaseName) {
     this.#kube = kube;
@@ -79,17 +80,18 @@ export class TermFence {
       changedAt ??= await this.#changeLease(options);
       const seen = (await this.#probe(NO_SUCH_TERM, options))?.leaseVersion;
       if (seen && compareVersions(seen, changedAt) >= 0) return undefined;
-      // The Lease may have been deleted since.
-      if (!seen) changedAt = undefined;
+      // A Lease that was deleted meanwhile is created again in the next round.
+      if (!seen && !(await this.#readLease(options).catch(undefinedIfMissing))) changedAt = undefined;
       return { text: `the policy does not see the Lease as it is now. ${FROZEN}` };
     });
+    this.#hasWorked = true;
   }
 
   /** A guard that calls `guard`, and names `term` on each write that it is given to. Call `prove` first. */
   bind(guard: () => void, term: TermId): () => void {
     return guardWithTerm(guard, {
       connection: this.#kube.connection,
-      headers: impersonationHeaders({ ...this.#proven(), extra: { [TERM_EXTRA]: [termValue(this.#lease, term)] } }),
+      headers: impersonationHeaders({ ...this.#self(), extra: { [TERM_EXTRA]: [termValue(this.#lease, term)] } }),
       refused: (error) => refusalIn(error, this.#lease) !== undefined,
     });
   }
@@ -125,7 +127,8 @@ export class TermFence {
         // Rights that were just granted take a moment to reach the authorizer.
         if (err instanceof ForbiddenError && this.#user)
           problem = { text: err.status.message ?? err.message, cause: err };
-        else if (isOutage(err)) this.#kube.logger.warn({ err, lease: keyOf(this.#lease) }, 'cannot check the fence');
+        else if (this.#mayPass(err))
+          this.#kube.logger.warn({ err, lease: keyOf(this.#lease) }, 'cannot check the fence');
         else throw err;
       }
       const now = systemClock.monotonic();
@@ -133,6 +136,11 @@ export class TermFence {
       if (problem && now - (since as number) >= (problem.patienceMs ?? PATIENCE_MS)) throw await this.#failure(problem);
       await sleep(systemClock, jitter(backoffMs(tries, BACKOFF)), signal);
     }
+  }
+
+  /** At the start, any other error means a wrong name or credential. Later it must not end a process that has worked. */
+  #mayPass(error: unknown): boolean {
+    return this.#hasWorked ? !(error instanceof StoppedError || error instanceof UsageError) : isOutage(error);
   }
 
   /** A probe is one kind of write in one namespace. Only the objects show that the policy covers all the others. */
@@ -145,8 +153,8 @@ export class TermFence {
       const name = wanted.metadata.name as string;
       const what = `the ${resource.kind} "${name}"`;
       try {
-        if (sameSpec(await this.#kube.get(resource as Resource<ValidatingAdmissionPolicy>, name, options), wanted))
-          return undefined;
+        const stored = await this.#kube.get(resource as Resource<ValidatingAdmissionPolicy>, name, options);
+        if (decidingPart(stored) === decidingPart(wanted)) return undefined;
         return { text: `${what} has been changed; \`kubectl replace\` also removes what was added to it` };
       } catch (cause) {
         if (isMissingObject(cause)) return { text: `${what} is missing`, cause };
@@ -159,20 +167,23 @@ export class TermFence {
 
   /** Returns a version that the Lease did not have before this call. Another's write serves as well as ours. */
   async #changeLease(options: RequestOptions): Promise<string> {
-    const read = (): Promise<Lease> => this.#kube.get(Lease, this.#lease, options);
-    const lease = await read().catch(undefinedIfMissing);
+    const lease = await this.#readLease(options).catch(undefinedIfMissing);
     const annotations = { ...lease?.metadata.annotations, [PROOF_ANNOTATION]: randomUUID() };
     const writing = lease
       ? this.#kube.update(Lease, { ...lease, metadata: { ...lease.metadata, annotations } }, options)
       : this.#kube.create(Lease, { metadata: this.#lease, spec: {} }, options);
     const changed = await writing.catch((error) => {
-      if (error instanceof ConflictError || error instanceof AlreadyExistsError) return read();
+      if (error instanceof ConflictError || error instanceof AlreadyExistsError) return this.#readLease(options);
       throw error;
     });
     return changed.metadata.resourceVersion;
   }
 
-  /** A dry run of creating the Lease, under `term`. Admission comes before the server finds that the name is taken. */
+  #readLease(options: RequestOptions): Promise<Lease> {
+    return this.#kube.get(Lease, this.#lease, options);
+  }
+
+  /** A dry run of creating the Lease, under `term`. The server asks its policies before it looks at quotas and names. */
   async #probe(term: TermId, options: RequestOptions): Promise<Refusal | undefined> {
     const guard = this.bind(() => {}, term);
     try {
@@ -180,19 +191,20 @@ export class TermFence {
       return undefined;
     } catch (error) {
       const refusal = refusalIn(error, this.#lease);
-      if (refusal || error instanceof AlreadyExistsError) return refusal;
+      const overQuota = error instanceof ForbiddenError && error.message.includes('exceeded quota');
+      if (refusal || overQuota || error instanceof AlreadyExistsError) return refusal;
       throw error;
     }
   }
 
   async #failure({ text, cause }: Problem): Promise<FenceError> {
-    const user = this.#proven();
+    const user = this.#self();
     const rights = await manifestFor(fenceRights(this.#lease, user), user.username);
     const summary = `the fence of Lease ${keyOf(this.#lease)} is not in force: ${text}`;
     return new FenceError(summary, `${rights}---\n${await policyYaml(this.#lease)}`, { cause });
   }
 
-  #proven(): CurrentUser {
+  #self(): CurrentUser {
     if (!this.#user) throw new UsageError('prove the fence before using it');
     return this.#user;
   }

@@ -104,8 +104,10 @@ const DECIDING_FIELDS = [
   ...['excludeResourceRules', 'apiGroups', 'apiVersions', 'resources', 'resourceNames', 'operations', 'scope'],
 ];
 
-export function sameSpec(a: { readonly spec?: unknown }, b: { readonly spec?: unknown }): boolean {
-  return JSON.stringify(a.spec, DECIDING_FIELDS) === JSON.stringify(b.spec, DECIDING_FIELDS);
+/** Equal for two policies, or two bindings, that refuse the same writes. A binding may audit as well as deny. */
+export function decidingPart({ spec }: { readonly spec?: object | undefined }): string {
+  const { validationActions } = (spec ?? {}) as { validationActions?: readonly string[] };
+  return JSON.stringify({ ...spec, validationActions: validationActions?.includes('Deny') }, DECIDING_FIELDS);
 }
 
 export interface Refusal {

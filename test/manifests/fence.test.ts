@@ -1,0 +1,121 @@
+import { ConfigMap, FenceError, Manager, offlineClient, PreflightError } from 'kinform';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { fencePlane, TERM_HEADER, until } from '../election/fence-support.ts';
+import { freshNamespace } from '../support/plane.ts';
+import { recordingLogger } from '../webhook/support.ts';
+
+const { plane, admin, hasPolicies, deploy, applyYaml } = await fencePlane();
+const WHERE = { name: 'op', namespace: 'ops', image: 'example.invalid/op:1' };
+const rulesOf = (manifests, kind) =>
+  manifests
+    .find((object) => object.kind === kind)
+    .rules.map(
+      ({ resources, resourceNames = [], verbs }) => `${[...resources, ...resourceNames].join(' ')}: ${verbs.join(' ')}`,
+    );
+const manifestsWith = (options) => new Manager(offlineClient(), options).add(() => {}).manifests(WHERE);
+
+function fenced(kube, namespace) {
+  const leaderElection = { namespace, name: 'lock', fence: true, leaseDurationMs: 120_000, retryPeriodMs: 100 };
+  return new Manager(kube, { namespaces: [namespace], leaderElection, logger: recordingLogger() });
+}
+
+function run(manager) {
+  const controller = new AbortController();
+  const running = manager.run({ signal: controller.signal, handleSignals: false });
+  onTestFinished(() => {
+    controller.abort();
+    return running.catch(() => {});
+  });
+  return running;
+}
+
+test('a fence adds its policy ahead of the Deployment, and the right to impersonate nobody but the operator', async () => {
+  const manifests = await manifestsWith({ leaderElection: { name: 'lock', fence: true } });
+  expect(manifests.slice(-4).map(({ kind, metadata }) => `${kind} ${metadata.name}`)).toEqual([
+    'ValidatingAdmissionPolicy kinform-fence.ops.lock',
+    'ValidatingAdmissionPolicyBinding kinform-fence.ops.lock',
+    'Deployment op',
+    'PodDisruptionBudget op',
+  ]);
+  expect(rulesOf(manifests, 'Role')).toEqual([
+    'leases lock: get update',
+    'leases: create',
+    'serviceaccounts op: impersonate',
+  ]);
+  expect(rulesOf(manifests, 'ClusterRole')).toEqual([
+    'userextras/kinform.dev/term: impersonate',
+    'validatingadmissionpolicies kinform-fence.ops.lock: get',
+    'validatingadmissionpolicybindings kinform-fence.ops.lock: get',
+  ]);
+});
+
+describe.runIf(hasPolicies)('a fenced manager', () => {
+  test("names its term on each write of a context and of a leader's task, under the rights in its manifests", async () => {
+    const declare = (manager, kube, namespace) => {
+      manager.needs(ConfigMap, ['create', 'patch', 'delete']);
+      manager.add(({ guard }) => kube.create(ConfigMap, { metadata: { namespace, name: 'task' } }, { guard }));
+      manager
+        .controller(ConfigMap, { filter: ({ metadata }) => metadata.name === 'task' })
+        .reconcile(async (_, ctx) => {
+          const made = await ctx.create(ConfigMap, { metadata: { namespace, name: 'made' } });
+          await ctx.patch(ConfigMap, made, { data: { a: 'b' } }, { guard: () => {} });
+          await ctx.delete(ConfigMap, made);
+          ctx.event({ reason: 'Done', message: 'done' });
+        });
+    };
+    const { user, namespace } = await deploy({ declare });
+    const proxy = await plane.proxy({ user });
+    const kube = await proxy.connect();
+    const manager = fenced(kube, namespace);
+    declare(manager, kube, namespace);
+    const running = run(manager);
+    const writes = () =>
+      proxy.requests
+        .filter(
+          ({ method, path, query, status }) =>
+            method !== 'GET' && !query.dryRun && path.startsWith('/api/v1') && status < 300,
+        )
+        .map(({ method, path, headers }) => `${method} ${path.split('/')[5]} ${TERM_HEADER in headers}`);
+    await Promise.race([running, until(() => writes().length >= 5)]);
+    expect(writes()).toEqual([
+      'POST configmaps true',
+      'POST configmaps true',
+      'PATCH configmaps true',
+      'DELETE configmaps true',
+      'POST events true',
+    ]);
+  });
+
+  test('under the manifests from before the fence fails its preflight, with all that it needs', async () => {
+    const { user, namespace } = await deploy({ fence: false });
+    const kube = await user.connect();
+    const error = await run(fenced(kube, namespace)).catch((thrown) => thrown);
+    expect(error).toBeInstanceOf(PreflightError);
+    expect(error.message).toContain('may not impersonate serviceaccounts');
+    await applyYaml(error.manifest);
+    // The authorizer learns of roles in order.
+    await Promise.all([user.grant([]), user.grant([], { namespace })]);
+    const manager = fenced(kube, namespace);
+    await Promise.race([run(manager), until(() => manager.isLeader)]);
+    expect(manager.isLeader).toBe(true);
+  });
+
+  test('is never ready without its policy', async () => {
+    const { user, namespace } = await deploy({
+      edit: (all) => all.filter(({ kind }) => !kind.startsWith('Validating')),
+    });
+    const manager = fenced(await user.connect(), namespace);
+    let wasReady = false;
+    manager.add(() => (wasReady = true), { group: 'replicas' });
+    await expect(run(manager)).rejects.toThrow(FenceError);
+    expect(wasReady).toBe(false);
+  });
+
+  test('gets its policy from the test kit, also for a Lease with the longest name', async () => {
+    const leaderElection = { namespace: await freshNamespace(admin), name: 'a'.repeat(253), fence: true };
+    const manager = new Manager(await plane.connect(), { leaderElection, logger: recordingLogger() });
+    const running = await plane.run(manager);
+    onTestFinished(() => running.stop());
+    await expect.poll(() => manager.isLeader).toBe(true);
+  });
+});
