@@ -4,8 +4,8 @@ import type { Loop } from '../controller/loop.ts';
 import { onAbort } from '../core/abort.ts';
 import type { LeaderElector } from '../election/elector.ts';
 import type { Leadership } from '../election/term.ts';
-import { type GroupSetup, RunnableGroup, type Task } from './runnable-group.ts';
-import { catchUp, newLoops, type Work, type WorkSetup } from './work.ts';
+import { type GroupSetup, RunnableGroup } from './runnable-group.ts';
+import { catchUp, loopTasks, newLoops, tasksAfter, type Work, type WorkSetup } from './work.ts';
 
 export class LeaderWork implements Work {
   readonly shards = undefined;
@@ -66,20 +66,8 @@ export class LeaderWork implements Work {
       });
     const pause = (): Promise<unknown> | undefined => catchingUp ?? this.#elector?.lateRenewal;
     this.loops = newLoops(this.#setup, { fence, rightTo: () => fence, pause });
-    const controllers = [...this.loops.values()].map(
-      (loop): Task =>
-        ({ signal }) =>
-          loop.run(signal),
-    );
-    const tasks = declared.tasks.leader.map(
-      (task): Task =>
-        async (term) => {
-          if (catchingUp) await catchingUp;
-          return task(term);
-        },
-    );
     this.#leading = true;
-    await group.run([...controllers, ...tasks]);
+    await group.run([...loopTasks(this.loops), ...tasksAfter(catchingUp, declared.tasks.leader)]);
     this.#leading = false;
     this.loops = new Map();
   }

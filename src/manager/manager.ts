@@ -13,6 +13,7 @@ import { StoppedError, UsageError } from '../core/errors.ts';
 import { silentLogger } from '../core/logger.ts';
 import { checkKnown } from '../core/options.ts';
 import { LeaderElector } from '../election/elector.ts';
+import { ShardGroup } from '../election/shards/group.ts';
 import { WebhookBuilder } from '../webhook/builder.ts';
 import type { AdmissionOptions } from '../webhook/options.ts';
 import { type ServerSettings, serverSettings } from '../webhook/settings.ts';
@@ -32,6 +33,7 @@ import { type Report, reporter } from './report.ts';
 import { startGroup, type Task } from './runnable-group.ts';
 import { Servers } from './servers.ts';
 import { checkManagerOptions, groupOf, onLoopback, probesOf, SHUTDOWN_TIMEOUT_MS } from './settings.ts';
+import { ShardedWork } from './sharded-work.ts';
 import { stderrLogger } from './stderr-logger.ts';
 import type { WebhookGroup } from './webhook-group.ts';
 import type { Work, WorkSetup } from './work.ts';
@@ -61,7 +63,7 @@ export class Manager {
   #hasSynced = false;
 
   constructor(kube: Kube, options: ManagerOptions = {}) {
-    const { namespaces, resyncMs, leaderElection, onError, logger } = checkManagerOptions(options);
+    const { namespaces, resyncMs, leaderElection, sharding, onError, logger } = checkManagerOptions(options);
     this.#kube = kube.withLogger(logger ?? (kube.logger === silentLogger ? stderrLogger(kube.clock) : kube.logger));
     this.#options = options;
     this.#servers = new Servers(this.#kube.logger);
@@ -80,7 +82,9 @@ export class Manager {
       report: this.#report,
       observerOf: (definition) => this.#metrics?.observers.get(definition),
     };
-    this.#work = new LeaderWork(setup, leaderElection && new LeaderElector(this.#kube, leaderElection));
+    this.#work = sharding
+      ? new ShardedWork(setup, new ShardGroup(this.#kube, sharding))
+      : new LeaderWork(setup, leaderElection && new LeaderElector(this.#kube, leaderElection));
     // A bad option is refused here, and not at the start.
     this.#webhookSettings();
   }

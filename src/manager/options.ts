@@ -3,6 +3,7 @@ import type { FactoryOptions } from '../cache/options.ts';
 import type { ErrorSource } from '../controller/options.ts';
 import type { Logger } from '../core/logger.ts';
 import type { LeaderElectionOptions } from '../election/options.ts';
+import type { ShardingOptions } from '../election/shards/options.ts';
 import type { ListenOptions } from '../server/endpoints.ts';
 import type { WebhookServerOptions } from '../webhook/options.ts';
 
@@ -20,8 +21,10 @@ export interface DebugOptions {
 }
 
 export interface ManagerOptions extends Pick<FactoryOptions, 'namespaces' | 'resyncMs'> {
-  /** Without it, this process acts as the only one. */
+  /** One replica does all the work. Without this or `sharding`, this process acts as the only one. */
   readonly leaderElection?: LeaderElectionOptions | undefined;
+  /** In place of `leaderElection`: the replicas divide the controllers' keys among themselves. */
+  readonly sharding?: ShardingOptions | undefined;
   /** Serves `/healthz` and `/readyz`. Default: on the port in `KINFORM_PROBES_PORT`, which the manifests set. `false` serves none. */
   readonly probes?: ListenOptions | false | undefined;
   /** Collects metrics, and serves `/metrics` if a port is given. It may be the probes' port. */
@@ -36,7 +39,7 @@ export interface ManagerOptions extends Pick<FactoryOptions, 'namespaces' | 'res
   readonly maxStaleMs?: number | undefined;
   /** How long the caches may take to sync at start. Default: 2 minutes. */
   readonly syncTimeoutMs?: number | undefined;
-  /** How long a shutdown waits for work in progress. Default: 20 s. */
+  /** How long a shutdown, or the handover of a shard, waits for work in progress. Default: 20 s. */
   readonly shutdownTimeoutMs?: number | undefined;
   /** Default: the client's, or if that has none, lines of text on stderr. */
   readonly logger?: Logger | undefined;

@@ -12,6 +12,7 @@ const DURATIONS = ['resyncMs', 'maxStaleMs', 'syncTimeoutMs', 'shutdownTimeoutMs
 const OTHERS = [
   'namespaces',
   'leaderElection',
+  'sharding',
   'probes',
   'metrics',
   'debug',
@@ -24,6 +25,9 @@ const OTHERS = [
 export function checkManagerOptions(options: ManagerOptions): ManagerOptions {
   const { probes, metrics, debug } = options;
   checkKnown('a manager', options, [...OTHERS, ...DURATIONS]);
+  if (options.leaderElection && options.sharding) {
+    throw new UsageError('give a manager leaderElection or sharding, not both; sharding also elects a leader');
+  }
   for (const name of DURATIONS) checkDuration(name, options[name] ?? 0);
   if (probes !== undefined && probes !== false) {
     checkKnown('probes', probes, ['port', 'host']);

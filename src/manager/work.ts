@@ -9,7 +9,7 @@ import type { ShardView } from '../election/shards/types.ts';
 import type { Clusters } from './clusters.ts';
 import type { Declarations } from './declarations.ts';
 import type { Report } from './report.ts';
-import type { GroupSetup } from './runnable-group.ts';
+import type { GroupSetup, Task } from './runnable-group.ts';
 
 /** How a process comes by its part of that work: alone or by election, or by shards. */
 export interface Work {
@@ -66,6 +66,15 @@ export function newLoops(
     return new Loop(definition, { ...shared, clusters, report, caches, observer: observerOf(definition) });
   };
   return new Map(definitions.map((definition) => [definition, loopOf(definition)]));
+}
+
+export function loopTasks(loops: Work['loops']): Task[] {
+  return [...loops.values()].map((loop) => (term) => loop.run(term.signal));
+}
+
+/** The same tasks, each begun once `start` has resolved. */
+export function tasksAfter(start: Promise<void> | undefined, tasks: readonly Task[]): readonly Task[] {
+  return start ? tasks.map((task) => (term) => start.then(() => task(term))) : tasks;
 }
 
 /**

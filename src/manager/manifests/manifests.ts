@@ -16,7 +16,7 @@ import { isDefined } from '../../crd/define.ts';
 import { bindingOf, policyOf } from '../../election/fence/policy.ts';
 import { fenceRights } from '../../election/fence/rights.ts';
 import { electionSettings } from '../../election/options.ts';
-import { type ShardingOptions, shardSettings } from '../../election/shards/options.ts';
+import { shardSettings } from '../../election/shards/options.ts';
 import { configurationsOf, conversionOf, SERVICE_PORT } from '../../webhook/configurations.ts';
 import type { Hook } from '../../webhook/hook.ts';
 import { type ServerSettings, serverSettings } from '../../webhook/settings.ts';
@@ -86,10 +86,7 @@ function checkOptions(options: ManifestOptions): void {
   if (options.crds && !options.crds.every(isDefined)) throw new UsageError('crds takes what defineResource returns');
 }
 
-function deployedLease(
-  { leaderElection, sharding }: ManagerOptions & { readonly sharding?: ShardingOptions | undefined },
-  namespace: string,
-): LeaseSettings | undefined {
+function deployedLease({ leaderElection, sharding }: ManagerOptions, namespace: string): LeaseSettings | undefined {
   if (sharding) return shardSettings(sharding, namespace);
   return leaderElection && electionSettings(leaderElection, namespace);
 }
