@@ -319,3 +319,24 @@ test('a missing permission or namespace is refused at once', async () => {
     NotFoundError,
   );
 });
+
+test('when the work throws, the replica leaves and then rejects', async () => {
+  const { lease } = freshGroup();
+  const error = new Error('cannot start');
+  const onGained = () => {
+    throw error;
+  };
+  await expect(new ShardGroup(admin, { ...PATIENT, ...lease }).run({ onGained, onError() {} })).rejects.toBe(error);
+  expect((await admin.get(Lease, lease)).spec.holderIdentity).toBe('');
+});
+
+test('a guard reads the clock, so it throws in a process that was frozen before any timer has fired', async () => {
+  const { start } = freshGroup();
+  let now = 0;
+  const clock = { now: () => Date.now(), monotonic: () => now, after: () => () => {} };
+  const a = start(await plane.connect({ clock }), 'a');
+  await evenAmong(a);
+  now = PATIENT.renewDeadlineMs;
+  expect(a.gained[0].guard).toThrow(LeadershipLostError);
+  expect(a.gained[1].leaving.aborted).toBe(true);
+});

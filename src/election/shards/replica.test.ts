@@ -1,0 +1,115 @@
+// Single steps that are too rare for the simulation to find, or that it cannot judge.
+import fastJsonPatch from 'fast-json-patch';
+import { expect, test } from 'vitest';
+import { MAX_REPLICAS, shardSettings } from './options.ts';
+import { Replica } from './replica.ts';
+import { encodeTable, HEARTBEAT_PREFIX, TABLE_ANNOTATION } from './table.ts';
+
+const settings = shardSettings({ name: 'lock', identity: 'me', shards: 2 }, 'ops');
+const { leaseDurationMs, renewDeadlineMs, retryPeriodMs } = settings;
+const group = 'kinform-shards-1';
+
+function leaseOf(replicas, holder = group) {
+  const table = { version: 1, group: holder, revision: 1, shards: 2, leaseDurationMs, fence: false, replicas };
+  const heartbeats = replicas.map(({ id }) => [HEARTBEAT_PREFIX + id, '0']);
+  return {
+    metadata: { annotations: { [TABLE_ANNOTATION]: encodeTable(table), ...Object.fromEntries(heartbeats) } },
+    spec: { holderIdentity: holder, leaseDurationSeconds: 15 },
+  };
+}
+
+const entry = (id, terms = []) => ({ id, identity: id, leaving: false, terms });
+const tableIn = (lease) => JSON.parse(lease.metadata.annotations[TABLE_ANNOTATION]);
+const patched = (lease, { operations }) => fastJsonPatch.applyPatch(lease, operations, true, false).newDocument;
+const typesOf = (replica) => replica.takeEvents().map(({ type }) => type);
+
+/** A replica that has read `lease` at time 0. Its first id is `a1`. */
+function having(lease) {
+  let ids = 0;
+  const replica = new Replica(settings, { id: () => `a${++ids}`, jitter: (ms) => ms });
+  replica.step(0, 0);
+  replica.answered(lease, 0);
+  return replica;
+}
+
+/** A replica that has joined `others` at time 0, and the Lease after that. */
+function joining(...others) {
+  const before = leaseOf(others);
+  const replica = having(before);
+  const lease = patched(before, replica.step(0, 0));
+  replica.answered(lease, 0);
+  replica.takeEvents();
+  return { replica, lease };
+}
+
+test('a full group is a disagreement until one of its entries has expired', () => {
+  const lease = leaseOf(Array.from({ length: MAX_REPLICAS }, (_, i) => entry(`f${i}`)));
+  const replica = having(lease);
+  expect(replica.view).toMatchObject({ state: 'disagrees', disagreement: expect.stringContaining('200 replicas') });
+  expect(replica.step(0, 0).verb).toBe('wait');
+  expect(tableIn(patched(lease, replica.step(leaseDurationMs, 0))).replicas).toMatchObject([{ identity: 'me' }]);
+});
+
+test('a replica that expects shards reads four times in a period', () => {
+  expect(joining(entry('b', ['0@1', '1@1'])).replica.step(0, 0)).toEqual({ verb: 'wait', until: retryPeriodMs / 4 });
+  expect(joining(entry('b', ['0@1'])).replica.step(0, 0)).toEqual({ verb: 'wait', until: retryPeriodMs });
+});
+
+test('a replica wakes exactly when an eviction is due', () => {
+  let { replica, lease } = joining(entry('b', ['0@1']));
+  for (const now of [9000, leaseDurationMs - 1]) {
+    lease = patched(lease, replica.step(now, 0));
+    replica.answered(lease, now);
+  }
+  expect(replica.step(leaseDurationMs - 1, 0)).toEqual({ verb: 'wait', until: leaseDurationMs });
+});
+
+test('a heartbeat that is due goes before a change that has lost a race', () => {
+  const { replica, lease } = joining();
+  replica.release(0);
+  const changesTable = () => JSON.stringify(replica.step(retryPeriodMs + 1000, 0)).includes('~1shards');
+  expect(JSON.stringify(replica.step(retryPeriodMs, 0))).toContain('~1shards');
+  replica.failed(retryPeriodMs, true);
+  replica.step(retryPeriodMs, 0);
+  replica.answered(lease, retryPeriodMs);
+  expect(changesTable()).toBe(false);
+  replica.answered(lease, retryPeriodMs + 1000);
+  expect(changesTable()).toBe(true);
+});
+
+test('renewTime changes with each heartbeat although the wall clock stands still', () => {
+  const { replica, lease } = joining();
+  expect(patched(lease, replica.step(retryPeriodMs, 0)).spec.renewTime).not.toBe(lease.spec.renewTime);
+});
+
+test('an answer that comes after the deadline begins no membership, and resumes none', () => {
+  const before = leaseOf([]);
+  const joiner = having(before);
+  joiner.answered(patched(before, joiner.step(0, 0)), renewDeadlineMs);
+  expect(typesOf(joiner)).toEqual([]);
+
+  const { replica, lease } = joining();
+  replica.answered(patched(lease, replica.step(retryPeriodMs, 0)), renewDeadlineMs);
+  expect(typesOf(replica)).toEqual(['lost']);
+});
+
+test.for([
+  ['its term is gone from the table', leaseOf([entry('a1', ['0@1'])])],
+  ['its entry is in the table of another group', leaseOf([entry('a1', ['0@1', '1@1'])], 'kinform-shards-2')],
+  ['a heartbeat annotation is missing', withoutHeartbeat(leaseOf([entry('a1', ['0@1', '1@1']), entry('b')]), 'b')],
+])('a membership ends when %s', ([, edited]) => {
+  const lease = leaseOf([entry('a1', ['0@1', '1@1', 'leader@1'])]);
+  const replica = having(lease);
+  replica.answered(patched(lease, replica.step(0, 0)), 0);
+  expect(typesOf(replica)).toEqual(['renewed', 'gained']);
+  replica.release('leader');
+  replica.failed(0, false);
+  replica.step(0, 0);
+  replica.answered(edited, 0);
+  expect(typesOf(replica)).toEqual(['lost']);
+});
+
+function withoutHeartbeat(lease, id) {
+  delete lease.metadata.annotations[HEARTBEAT_PREFIX + id];
+  return lease;
+}
