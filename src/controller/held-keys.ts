@@ -68,6 +68,8 @@ export class HeldKeys {
       hold.cancel = clock.after(gapMs, () => {
         const causes = hold.blockers.slice(0, 3).map((blocker) => blocker.describe());
         report(waitedMs + gapMs, Math.min(waitedMs + gapMs, Math.max(timeoutMs, MAX_REPORT_GAP_MS)));
+        // A key that has been resumed waits only for its turn in the queue.
+        if (!this.blockerOf(key)) return;
         overdue(
           key,
           new StaleCacheError(`not reconciled, after a wait of ${waitedMs + gapMs} ms: ${causes.join('; ')}`),

@@ -89,12 +89,15 @@ export class Visits {
     this.#hasEnded = true;
     for (const reads of this.#recorders.values()) reads.end(outcome);
     for (const { scope } of this.#visits.values()) scope.dispose();
+    // A key without an object keeps nothing, unless it has yet to remove children in a cluster that is not ready.
+    const isAwaited = (link: ClusterLink): boolean => link.readyReaders.has(this.#key) && !link.ready;
     const kept = [...(outcome === 'failed' ? this.#recorders : this.#visits).keys()].filter(
-      ({ definition }) => !definition.cluster.removed.aborted,
+      (link) => !link.definition.cluster.removed.aborted && (outcome !== 'gone' || isAwaited(link)),
     );
+    for (const link of this.#visits.keys()) if (!kept.includes(link)) link.readyReaders.delete(this.#key);
+    if (outcome === 'gone') this.#links.listReaders.delete(this.#key);
     if (kept.length > 0) this.#links.used.set(this.#key, kept);
     else this.#links.used.delete(this.#key);
-    if (outcome === 'gone') this.#links.forget(this.#key);
   }
 
   #begin(own: Run, link: ClusterLink): Visit & { readonly scope: Scope } {
