@@ -2,6 +2,7 @@ import { Lease, Pod } from 'kinform';
 import { type AggregatorOptions, PodProtector, type WebhookOptions } from 'kinform/protect';
 import type { ProxiedRequest } from 'kinform/testing';
 import { describe, expect, it } from 'vitest';
+import { systemClock } from '../../src/core/clock.ts';
 import { ask, deletionReview } from './reviews.ts';
 import { eventually, jumpingClock, SILENT_WATCH, Site, skewed } from './rig.ts';
 
@@ -148,7 +149,10 @@ describe.concurrent("an aggregator's liveness Lease", () => {
     const failures = new Map();
     proxy.inject({ match: '/status', respond: { status: 422 } });
     const onReconcile = ({ name }) => failures.set(name, (failures.get(name) ?? 0) + 1);
-    aggregate(site, { core: kube, backoff: { baseMs: 10, maxMs: 500 }, observer: { onReconcile } });
+    // Retries are limited to ten a second, so 600 of them need a faster clock.
+    const after = (ms: number, callback: () => void) => systemClock.after(ms / 10, callback);
+    const clock = { now: Date.now, monotonic: () => 10 * performance.now(), after };
+    aggregate(site, { core: kube, clock, backoff: { baseMs: 10, maxMs: 500 }, observer: { onReconcile } });
     await eventually(() => expect([...failures.values()].filter((count) => count > 6)).toHaveLength(101));
     expect(proxy.requests.filter(isRenewal)).toEqual([]);
     await site.kube.delete(PodProtector, site.ref('web-0'));

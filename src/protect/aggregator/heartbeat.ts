@@ -1,5 +1,4 @@
 import { hostname } from 'node:os';
-import { onAbort } from '../../core/abort.ts';
 import { every } from '../../core/clock.ts';
 import { type Leadership, Lease } from '../../index.ts';
 import { livenessLease } from '../model/liveness.ts';
@@ -26,12 +25,14 @@ export class Heartbeat {
   #warned = false;
 
   constructor(settings: AggregatorSettings, term: Leadership) {
-    const { clock, liveness } = settings;
     this.#settings = settings;
     this.#term = term;
-    if (!liveness) return;
-    const stop = every(clock, liveness.periodMs, () => void this.#renew());
-    onAbort(term.signal, stop);
+  }
+
+  /** It starts paused. Returns a function that stops it. */
+  start(): () => void {
+    const { clock, liveness } = this.#settings;
+    return liveness ? every(clock, liveness.periodMs, () => void this.#renew()) : () => {};
   }
 
   pause(): void {
@@ -53,6 +54,14 @@ export class Heartbeat {
       if (result === 'failed' && !this.#isFailing(key)) return;
       if (awaited?.delete(key) && awaited.size === 0) void this.#renew();
     };
+  }
+
+  /** Names a protector as failing at once, if its last recount has failed. Returns whether it has. */
+  giveUpOn(key: string): boolean {
+    if (!this.#failures.has(key)) return false;
+    this.#failures.set(key, MAX_FAILURES);
+    this.beginRecount(key)('failed');
+    return true;
   }
 
   #isFailing(key: string): boolean {

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { setImmediate } from 'node:timers/promises';
 import { sleep } from '../../core/abort.ts';
 import { type Informer, type InformerFactory, matchesSelector, Pod, parseSelector } from '../../index.ts';
@@ -38,6 +39,11 @@ export class PodFeed {
   readonly #signal: AbortSignal;
   /** For each namespace, the last read that was asked for, and whether it has yet to begin. */
   readonly #reads = new Map<string, { readonly result: Promise<PodRead>; waiting: boolean }>();
+  /**
+   * A read serves many runs, and delivers events of other protectors, so it does not belong to the run that asks for it.
+   * In that run's context, a look at a protector whose last write is in doubt would throw, and the event would be lost.
+   */
+  readonly #context = new AsyncResource('PodFeed');
   readonly #catchingUp = new Set<string>();
   /** For each namespace, the epoch that its last finished read began. */
   readonly #readEpochs = new Map<string, number>();
@@ -90,7 +96,7 @@ export class PodFeed {
         if (this.#reads.get(namespace) === next) this.#reads.delete(namespace);
       }
     };
-    const next = { waiting: true, result: take() };
+    const next = { waiting: true, result: this.#context.runInAsyncScope(take) };
     this.#reads.set(namespace, next);
     return next.result;
   }

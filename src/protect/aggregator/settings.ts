@@ -26,11 +26,15 @@ export interface AggregatorSettings {
   readonly defaults: Settings;
   readonly concurrency: number;
   readonly backoff: BackoffOptions;
+  /** Whether there is a leader election. */
+  readonly elects: boolean;
   readonly liveness: { readonly namespace: string; readonly periodMs: number } | undefined;
   readonly rights: OptionalRights;
   readonly clock: Clock;
   readonly logger: Logger;
   readonly notify: Notify<AggregatorObserver>;
+  /** An `onError` for an informer. */
+  readonly onHandlerError: (error: Error) => void;
 }
 
 const OPTIONS = [
@@ -83,11 +87,13 @@ export function aggregatorSettings(options: AggregatorOptions): AggregatorSettin
     defaults: defaultSettings(options.defaults),
     concurrency,
     backoff: { baseMs, maxMs },
+    elects: Boolean(options.leaderElection),
     liveness: livenessSettings(options),
     rights: new OptionalRights(logger, 'in the core cluster, create and patch on leases and on events'),
     clock: options.clock ?? core.clock,
     logger,
     notify: notifier(options.observer, logger),
+    onHandlerError: (err) => logger.error({ err }, 'cannot handle an event'),
   };
 }
 

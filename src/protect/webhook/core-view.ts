@@ -4,7 +4,8 @@ import { LivenessCache } from '../liveness-cache.ts';
 import type { CountedPod } from '../model/health.ts';
 import type { CellStatus, PodProtector } from '../model/protector.ts';
 import { cellsOf } from '../model/status.ts';
-import { ProtectorCache } from '../protector-cache.ts';
+import { checkStatusAccess } from '../status-access.ts';
+import { ProtectorCache } from './protector-cache.ts';
 import type { WebhookSettings } from './settings.ts';
 
 /** What the webhook knows of the core cluster: the protectors, and which cells are silent. */
@@ -19,11 +20,9 @@ export class CoreView {
     const { core, namespaces, logger, silentAfterMs, livenessNamespace, clock, rights } = settings;
     this.#settings = settings;
     this.#factory = new InformerFactory(core, { namespaces });
-    this.protectors = new ProtectorCache(core, this.#factory, {
-      selectorOf: (spec) => spec.selector,
-      onInvalid: (protector, err) =>
-        logger.error({ err, protector: keyOf(protector) }, 'a protector has an invalid selector'),
-    });
+    this.protectors = new ProtectorCache(core, this.#factory, (protector, err) =>
+      logger.error({ err, protector: keyOf(protector) }, 'a protector has an invalid selector'),
+    );
     this.protectors.informer.onFreshness(({ state }) => {
       if (state !== 'stale') this.#everSynced = state === 'synced';
     });
@@ -41,7 +40,7 @@ export class CoreView {
 
   async start(signal: AbortSignal | undefined): Promise<void> {
     await Promise.all([this.#factory.start({ signal, timeoutMs: Infinity }), this.#leases?.start(signal)]);
-    await this.protectors.checkWritable(signal);
+    await checkStatusAccess(this.#settings.core, this.protectors.informer.namespaces, signal);
   }
 
   async stop(): Promise<void> {
@@ -55,7 +54,7 @@ export class CoreView {
    */
   protectorsOf({ metadata: { namespace = '', labels } }: CountedPod): string[] {
     if (!this.#everSynced) this.checkCurrent();
-    return this.protectors.match(namespace, labels).sort();
+    return this.protectors.index.match(namespace, labels).sort();
   }
 
   /** Throws unless a protected pod can be judged now. */

@@ -1,8 +1,8 @@
 import { terminalSafe, truncate } from '../../core/text.ts';
 import { EventRecorder, keyOf } from '../../index.ts';
-import type { ProtectorCache } from '../protector-cache.ts';
 import type { Decision } from './answer.ts';
 import type { DenialEvent } from './options.ts';
+import type { ProtectorCache } from './protector-cache.ts';
 import type { Review } from './review.ts';
 import type { WebhookSettings } from './settings.ts';
 

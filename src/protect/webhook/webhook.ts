@@ -45,7 +45,7 @@ export class Webhook {
 
   /** The keys of the protectors that have an invalid selector. */
   get invalidProtectors(): readonly string[] {
-    return [...this.#view.protectors.invalid];
+    return [...this.#view.protectors.index.invalid];
   }
 
   /** For each cell, whether it is counted as empty. It has no entry without `silentAfterMs` and the right to read Leases. */
