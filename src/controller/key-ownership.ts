@@ -5,7 +5,7 @@ import type { Fence } from '../core/abort.ts';
 export interface RunRight extends Fence {
   /** Aborts when a handover will wait no longer for the runs in progress. */
   readonly overdue?: AbortSignal;
-  /** Keeps the key from being handed over until `work` has ended. `work` must not reject. */
+  /** Keeps the key from being handed over until `work` has settled. */
   holdUntil?(work: Promise<unknown>): void;
 }
 

@@ -56,7 +56,10 @@ export async function supervise(
   };
   try {
     const checksReads = tracksInformer || others.size > 0 || lastEarlier !== undefined;
-    const result = await abortable(checksReads ? withReadCheck(check, work) : work(), abandon.signal);
+    const working = checksReads ? withReadCheck(check, work) : work();
+    // A handover waits for the reconciler itself, even when the loop has stopped waiting for it.
+    right.holdUntil?.(working);
+    const result = await abortable(working, abandon.signal);
     scope.signal.throwIfAborted();
     return { result };
   } catch (thrown) {

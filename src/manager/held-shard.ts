@@ -36,15 +36,15 @@ export class HeldShard implements RunRight {
 
   /** Call it once the shard is leaving. Resolves when its work has ended, or has been aborted and given up on. */
   async drain({ clock, graceMs }: Pick<GroupSetup, 'clock' | 'graceMs'>): Promise<void> {
-    const givenUp = new Scope(this.signal);
+    const givenUp = new Scope();
+    const aborted = new Scope(this.signal, this.overdue);
     const message = `the reconcile was still running ${graceMs} ms after its shard was due to be handed over`;
     this.#overdue.deadline(clock, graceMs, () => new TimeoutError(message));
-    onAbort(this.overdue, () => givenUp.deadline(clock, ABANDON_AFTER_MS, () => this.overdue.reason));
+    onAbort(aborted.signal, () => givenUp.deadline(clock, ABANDON_AFTER_MS, () => aborted.signal.reason));
     while (this.#work.size > 0 && !givenUp.signal.aborted) {
       await abortable(Promise.allSettled(this.#work), givenUp.signal).catch(() => {});
     }
-    givenUp.dispose();
-    this.#overdue.dispose();
+    for (const scope of [aborted, givenUp, this.#overdue]) scope.dispose();
   }
 
   /** Ends the right to write, and lets another replica have the shard. */

@@ -171,6 +171,35 @@ test('a replica that is cut off from its Lease has its writes refused, and runs 
   await expect.poll(() => ranOn('a')).toEqual(new Set(a.keys()));
 });
 
+test('a replica that is back soon after a lapse keeps a shard from the others until its aborted run has returned', async () => {
+  const { all, overlaps, replica } = await group({ renewDeadlineMs: 2000 });
+  const [aborted, finish] = [gate(), gate()];
+  const a = await replica('a', {
+    reconcile: (_, ctx) => {
+      if (ctx.key !== slow) return;
+      ctx.signal.addEventListener('abort', aborted.open);
+      return finish;
+    },
+  });
+  let slow = '';
+  const b = await replica('b');
+  await Promise.all([a.start(), b.start()]);
+  await settled(all, a, b);
+  [slow] = a.keys();
+  a.controller.trigger(slow);
+  await expect.poll(() => a.controller.inspect(slow).state).toBe('running');
+  const cut = a.proxy.inject({ match: '/leases', respond: { status: 500 } });
+  await aborted;
+  cut.remove();
+
+  const renewals = b.writes('leases').length;
+  await expect.poll(() => b.writes('leases').length).toBeGreaterThan(renewals + 8);
+  expect([b.keys().includes(slow), a.keys().includes(slow)]).toEqual([false, false]);
+  finish.open();
+  await settled(all, a, b);
+  expect(overlaps).toEqual([]);
+});
+
 test('a run that outlasts a rebalance is aborted, and its shard goes only once it has returned', async () => {
   const { all, overlaps, replica, ranOn } = await group({ keys: 6 });
   const finish = gate();
