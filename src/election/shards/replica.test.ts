@@ -3,7 +3,7 @@ import fastJsonPatch from 'fast-json-patch';
 import { expect, test } from 'vitest';
 import { MAX_REPLICAS, shardSettings } from './options.ts';
 import { Replica } from './replica.ts';
-import { encodeTable, HEARTBEAT_PREFIX, TABLE_ANNOTATION } from './table.ts';
+import { encodeTable, HEARTBEAT_PREFIX, partOf, TABLE_ANNOTATION } from './table.ts';
 
 const settings = shardSettings({ name: 'lock', identity: 'me', shards: 2 }, 'ops');
 const { leaseDurationMs, renewDeadlineMs, retryPeriodMs } = settings;
@@ -75,6 +75,36 @@ test('a heartbeat that is due goes before a change that has lost a race', () => 
   expect(changesTable()).toBe(false);
   replica.answered(lease, retryPeriodMs + 1000);
   expect(changesTable()).toBe(true);
+});
+
+test('no write lands once a plain leader has taken the Lease, although the annotations are as they were', () => {
+  const beating = joining();
+  const leaving = joining();
+  leaving.replica.stop();
+  for (const part of [0, 1, 'leader']) leaving.replica.release(part);
+  for (const { replica, lease } of [beating, leaving]) {
+    const request = replica.step(retryPeriodMs, 0);
+    expect(() => patched(lease, request)).not.toThrow();
+    expect(() => patched({ ...lease, spec: { holderIdentity: 'plain' } }, request)).toThrow('Test operation failed');
+  }
+});
+
+test('after a lapse, the old entry stays while its work drains, and a part that outlasts it is left to others', () => {
+  let { replica, lease } = joining();
+  const termsAfterWrite = (now) => {
+    lease = patched(lease, replica.step(now, 0));
+    replica.answered(lease, now);
+    return tableIn(lease).replicas.map(({ id, terms }) => [id, terms.map(partOf)]);
+  };
+  replica.step(renewDeadlineMs, 0);
+  replica.answered(lease, renewDeadlineMs);
+  replica.release(0);
+  replica.release(1);
+  expect(termsAfterWrite(renewDeadlineMs)).toEqual([
+    ['a1', [0, 1, 'leader']],
+    ['a2', []],
+  ]);
+  expect(termsAfterWrite(leaseDurationMs)).toEqual([['a2', [0, 1]]]);
 });
 
 test('renewTime changes with each heartbeat although the wall clock stands still', () => {
