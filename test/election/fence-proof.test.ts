@@ -41,6 +41,8 @@ test.runIf(hasPolicies)(
     const operator = await deploy();
     const { user, lease } = operator;
     const fence = new TermFence(admin, lease);
+    // The second proof leaves its annotation, as on the Lease of an operator that has run before.
+    await fence.prove();
     await fence.prove();
     const guard = fence.bind(() => {}, { holder: 'nobody', acquireTime: 'never' });
     const probe = () =>

@@ -54,7 +54,7 @@ async function lateWrites(fence) {
     (how) => kube.patch(ConfigMap, patched, { data: late }, how),
     (how) =>
       kube.patch(Deployment, deployment.metadata, { status: { replicas: 7 } }, { ...how, subresource: 'status' }),
-    (how) => kube.delete(ConfigMap, deleted, how),
+    (how) => kube.delete(ConfigMap, deleted, { ...how, retry: false }),
     (how) => kube.deleteCollection(ConfigMap, { ...how, namespace, labelSelector: 'sweep' }),
   ];
   // The dry runs leave a connection open for each write, so that the writes can leave while nothing answers.
