@@ -1,6 +1,6 @@
 import { ConfigMap, FenceError, Manager, offlineClient, PreflightError } from 'kinform';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { fencePlane, TERM_HEADER, until } from '../election/fence-support.ts';
+import { candidate, fencePlane, TERM_HEADER, until } from '../election/fence-support.ts';
 import { freshNamespace } from '../support/plane.ts';
 import { recordingLogger } from '../webhook/support.ts';
 
@@ -15,7 +15,14 @@ const rulesOf = (manifests, kind) =>
 const manifestsWith = (options) => new Manager(offlineClient(), options).add(() => {}).manifests(WHERE);
 
 function fenced(kube, namespace) {
-  const leaderElection = { namespace, name: 'lock', fence: true, leaseDurationMs: 120_000, retryPeriodMs: 100 };
+  const leaderElection = {
+    identity: 'pod-0',
+    namespace,
+    name: 'lock',
+    fence: true,
+    leaseDurationMs: 120_000,
+    retryPeriodMs: 100,
+  };
   return new Manager(kube, { namespaces: [namespace], leaderElection, logger: recordingLogger() });
 }
 
@@ -47,6 +54,14 @@ test('a fence adds its policy ahead of the Deployment, and the right to imperson
     'validatingadmissionpolicies kinform-fence.ops.lock: get',
     'validatingadmissionpolicybindings kinform-fence.ops.lock: get',
   ]);
+});
+
+test('sharding has the same policy and Deployment as an election, and may also patch its Lease', async () => {
+  const lease = { name: 'lock', fence: true };
+  const [elected, sharded] = [await manifestsWith({ leaderElection: lease }), await manifestsWith({ sharding: lease })];
+  const notRole = ({ kind }) => kind !== 'Role';
+  expect(sharded.filter(notRole)).toEqual(elected.filter(notRole));
+  expect(rulesOf(sharded, 'Role')[0]).toBe('leases lock: get update patch');
 });
 
 describe.runIf(hasPolicies)('a fenced manager', () => {
@@ -84,6 +99,33 @@ describe.runIf(hasPolicies)('a fenced manager', () => {
       'DELETE configmaps true',
       'POST events true',
     ]);
+  });
+
+  test("has a context's write refused, which the network held until another process led", async () => {
+    const { user, namespace, lease } = await deploy({
+      declare: (manager) => manager.needs(ConfigMap, ['list', 'watch', 'create']),
+    });
+    const proxy = await plane.proxy({ user });
+    const manager = fenced(await proxy.connect(), namespace);
+    const late = { metadata: { namespace, name: 'late' } };
+    let hasLeft = false;
+    manager.controller(ConfigMap).reconcile(async (_, ctx) => {
+      if (hasLeft) return;
+      // This leaves a connection open for the write that follows.
+      await ctx.create(ConfigMap, late, { dryRun: true });
+      proxy.partition();
+      await ctx.create(ConfigMap, late, { guard: () => (hasLeft = true) });
+    });
+    await admin.create(ConfigMap, { metadata: { namespace, name: 'first' } });
+    await Promise.race([run(manager), until(() => hasLeft)]);
+    // Under the same identity, it need not wait for the Lease to expire.
+    const next = candidate(await user.connect(), lease, { identity: 'pod-0' });
+    onTestFinished(next.stop);
+    await next.term();
+    proxy.heal();
+    const arrived = () => proxy.requests.find(({ body, query }) => body.includes('"late"') && !query.dryRun)?.status;
+    expect(await until(arrived)).toBe(403);
+    expect((await admin.list(ConfigMap, { namespace })).items.map(({ metadata }) => metadata.name)).toEqual(['first']);
   });
 
   test('under the manifests from before the fence fails its preflight, with all that it needs', async () => {
