@@ -128,6 +128,40 @@ describe.runIf(hasPolicies)('a fenced manager', () => {
     expect((await admin.list(ConfigMap, { namespace })).items.map(({ metadata }) => metadata.name)).toEqual(['first']);
   });
 
+  test("with sharding has a lapsed replica's write refused, and names no term to another cluster", async () => {
+    const namespace = await freshNamespace(admin);
+    const sharding = { namespace, name: 'lock', fence: true, leaseDurationMs: 6000, retryPeriodMs: 200 };
+    const operator = (kube, reconcile) => {
+      const manager = new Manager(kube, { namespaces: [namespace], sharding, logger: recordingLogger() });
+      manager.needs(ConfigMap, ['create']).controller(ConfigMap, { labelSelector: 'first' }).reconcile(reconcile);
+      return manager;
+    };
+    const manifests = await operator(offlineClient(), () => {}).manifests({ ...WHERE, name: namespace, namespace });
+    const user = await plane.deploy(manifests);
+    const [proxy, far] = [await plane.proxy({ user }), await plane.proxy()];
+    const create = (ctx, name, options) => ctx.create(ConfigMap, { metadata: { name } }, { owner: false, ...options });
+    let hasLeft = false;
+    const old = operator(await proxy.connect(), async (_, ctx) => {
+      if (hasLeft) return;
+      await create(ctx.in('east'), 'far');
+      // This leaves a connection open for the write that follows.
+      await create(ctx, 'in-time');
+      proxy.partition();
+      await create(ctx, 'late', { guard: () => (hasLeft = true) });
+    });
+    old.addCluster('east', await far.connect());
+    await admin.create(ConfigMap, { metadata: { namespace, name: 'first', labels: { first: '' } } });
+    await Promise.race([run(old), until(() => hasLeft)]);
+    const names = async () => (await admin.list(ConfigMap, { namespace })).items.map(({ metadata }) => metadata.name);
+    void run(operator(await user.connect(), (_, ctx) => create(ctx, 'next')));
+    await expect.poll(names).toContain('next');
+
+    proxy.heal();
+    expect(await until(() => proxy.requests.find(({ body }) => body.includes('"late"'))?.status)).toBe(403);
+    expect(await names()).toEqual(['far', 'first', 'in-time', 'next']);
+    expect(far.requests.filter(({ headers }) => TERM_HEADER in headers)).toEqual([]);
+  });
+
   test('under the manifests from before the fence fails its preflight, with all that it needs', async () => {
     const { user, namespace } = await deploy({ fence: false });
     const kube = await user.connect();
