@@ -13,31 +13,46 @@ import { trendsOf } from './witnesses.ts';
 const ROOT = join(import.meta.dirname, '..');
 const LOGS = join(ROOT, 'temp/soak');
 
-const { duration, seed } = new Command('npm run soak --')
-  .description('Runs an operator, a pool and pod protection together under churn and faults.')
+/** A short run goes on for up to this many rounds, until a late write has reached the server. */
+const ROUNDS_FOR_A_LATE_WRITE = 6;
+
+const { duration, seed, fence } = new Command('npm run soak --')
+  .description('Runs an operator, a pool, pod protection and sharded replicas together under churn and faults.')
   .option('--duration <duration>', 'begin rounds for this long (default: 30m)', parseDuration)
   .option('--seed <text>', 'decides the faults and their times', String(randomInt(1e9)))
+  .option('--no-fence', 'run the sharded replicas without the fence, so that the soak fails on a late write')
   .parse()
-  .opts<{ duration?: number; seed: string }>();
+  .opts<{ duration?: number; seed: string; fence: boolean }>();
 
 /** Prints the totals, and returns what is wrong with them. A run that met no contention has shown nothing. */
-function judge({ counts, churn, claims, usage, fewestPods }: Soak): string[] {
+function judge({ counts, churn, claims, usage, fewestPods, sharded }: Soak): string[] {
   const { admitted, denied, writes } = churn.counts;
-  const trends = trendsOf(usage);
+  const trends = Object.entries({ 'replica-1': usage, 'sharded-1': sharded.usage }).flatMap(([replica, samples]) =>
+    trendsOf(samples).map((trend) => ({ ...trend, replica })),
+  );
   const shown = (name: string, value: number): string =>
     name === 'bytes' ? `${(value / 1e6).toFixed(1)} MB` : `${value}`;
   console.log(
     [
       `${counts.rounds} rounds: ${counts.faults} faults, ${counts.deaths} replicas replaced, ${counts.restarts} API server restarts`,
       `${writes} changes; every cache equalled the server after each round`,
-      `${claims.claims} claims, no two on one object at once`,
+      `${claims.holders} claims, no two on one object at once`,
       `${admitted} deletions admitted and ${denied} denied; at least ${fewestPods} pods available, of a minimum of ${MINIMUM}`,
-      ...trends.map(({ name, early, late }) => `${name}: ${shown(name, early)} early, ${shown(name, late)} late`),
+      `sharded: ${sharded.counts.faults} faults, ${sharded.counts.started} replicas started and ${sharded.counts.ended} ended`,
+      `${sharded.runs.holders} runs, no two of one key at once`,
+      `${sharded.counts.writes} writes stored in the order of their terms, over ${sharded.counts.termChanges} changes of a key's term`,
+      `${sharded.lateWrites.refused} late writes reached the server and were refused; none was stored`,
+      ...trends.map(
+        ({ replica, name, early, late }) =>
+          `${name} of ${replica}: ${shown(name, early)} early, ${shown(name, late)} late`,
+      ),
     ].join('\n'),
   );
   return [
-    ...trends.filter(({ flat }) => !flat).map(({ name }) => `the ${name} are not flat`),
-    ...(claims.claims && admitted && denied ? [] : ['there were no claims, no admissions or no denials']),
+    ...trends.filter(({ flat }) => !flat).map(({ replica, name }) => `the ${name} of ${replica} are not flat`),
+    ...(claims.holders && admitted && denied ? [] : ['there were no claims, no admissions or no denials']),
+    ...(sharded.runs.holders && sharded.counts.termChanges ? [] : ['no sharded key ran, or none was handed over']),
+    ...(sharded.lateWrites.refused ? [] : ['no late write reached the server']),
   ];
 }
 
@@ -49,19 +64,23 @@ const plane = await startControlPlane({
   controllerManager: true,
   // A replacement pod takes a while, so a breach of the budget would last long enough to be seen.
   kubelet: { startMs: 1500 },
-  crds: [join(ROOT, 'chart/crds/podprotectors.yaml'), join(ROOT, 'examples/operator/crd.yaml')],
+  crds: ['chart/crds/podprotectors.yaml', 'examples/operator/crd.yaml', 'soak/sharded/crd.yaml'].map((path) =>
+    join(ROOT, path),
+  ),
   apiServerArgs: [`--request-timeout=${REQUEST_TIMEOUT_MS}ms`],
   signal,
 });
-const soak = new Soak(plane, await plane.connect(), seed, signal);
+const soak = new Soak(plane, await plane.connect(), { seed, fence }, signal);
 process.on('exit', () => soak.abandon());
 try {
   await soak.start(LOGS);
   const began = performance.now();
+  const lacksLateWrite = (): boolean =>
+    !soak.sharded.lateWrites.refused && soak.counts.rounds < ROUNDS_FOR_A_LATE_WRITE;
   do {
     const events = await soak.round();
     console.log(`${Math.round((performance.now() - began) / 1000)} s: settled after ${events}`);
-  } while (performance.now() - began < (duration ?? parseDuration('30m')));
+  } while (performance.now() - began < (duration ?? parseDuration('30m')) || lacksLateWrite());
   await soak.finish();
   const problems = judge(soak);
   if (problems.length > 0) throw new Error(problems.join('; '));
@@ -70,7 +89,7 @@ try {
   console.error(`The soak failed, with seed ${seed} and logs in ${LOGS}:`, error);
   process.exitCode = 1;
 } finally {
-  writeFileSync(join(LOGS, 'usage.json'), JSON.stringify(soak.usage));
+  writeFileSync(join(LOGS, 'usage.json'), JSON.stringify({ 'replica-1': soak.usage, 'sharded-1': soak.sharded.usage }));
   soak.abandon();
   await plane.stop();
 }

@@ -1,7 +1,6 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
 import { closeSync, openSync } from 'node:fs';
-import type { SecureListenOptions } from 'kinform/protect';
 import type { FaultProxy } from 'kinform/testing';
 import type { Command, Message } from './protocol.ts';
 
@@ -9,28 +8,40 @@ const PATIENCE_MS = 60_000;
 
 type Events = { [Each in Message as Each['type']]: [Each] } & { crash: [Error] };
 
+export interface MemberOptions {
+  readonly program: URL;
+  /** The program gets these as JSON in its argument, with the member's `name` and its proxy's `kubeconfig`. */
+  readonly settings: object;
+  readonly logDir: string;
+}
+
 /** A place for one replica: its process, which may be replaced, and the fault proxy that it talks through. */
 export class Member extends EventEmitter<Events> {
   readonly name: string;
   readonly proxy: FaultProxy;
-  readonly #https: SecureListenOptions;
+  readonly #options: MemberOptions;
   readonly #log: string;
   #child: ChildProcess | undefined;
   /** Undefined while no replica is ready. */
   webhookPort: number | undefined;
 
-  constructor(name: string, proxy: FaultProxy, https: SecureListenOptions, logDir: string) {
+  constructor(name: string, proxy: FaultProxy, options: MemberOptions) {
     super();
     this.name = name;
     this.proxy = proxy;
-    this.#https = https;
-    this.#log = `${logDir}/${name}.log`;
+    this.#options = options;
+    this.#log = `${options.logDir}/${name}.log`;
+  }
+
+  /** Undefined while the place is empty. */
+  get pid(): number | undefined {
+    return this.#child?.pid;
   }
 
   async start(): Promise<void> {
     const log = openSync(this.#log, 'a');
-    const settings = JSON.stringify({ kubeconfig: this.proxy.kubeconfig, https: this.#https });
-    const child = fork(new URL('replica.ts', import.meta.url), [settings], {
+    const settings = JSON.stringify({ ...this.#options.settings, name: this.name, kubeconfig: this.proxy.kubeconfig });
+    const child = fork(this.#options.program, [settings], {
       execArgv: ['--expose-gc', '--import', 'tsx'],
       stdio: ['ignore', log, log, 'ipc'],
       detached: true,

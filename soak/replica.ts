@@ -5,22 +5,21 @@ import { ConfigMap, connect, Deployment, type Informer, type KubeObject, keyOf, 
 import { Aggregator, ProtectorGenerator, Webhook } from 'kinform/protect';
 import { pino } from 'pino';
 import { App, addAppController } from '../examples/operator/operator.ts';
-import { type Command, type Message, NAMESPACES, REQUEST_TIMEOUT_MS, sharedNow } from './protocol.ts';
-import { usageMeter } from './usage.ts';
+import { CLIENT_TIMINGS, type Command, LEASE_TIMINGS, NAMESPACES, REQUEST_TIMEOUT_MS, send } from './protocol.ts';
+import { sharedNow } from './shared-clock.ts';
+import { reportUsage } from './usage.ts';
 
 const JOBS = 4;
-const SAMPLE_MS = 2000;
-const LEASE = { namespace: 'default', leaseDurationMs: 4000, renewDeadlineMs: 3000, retryPeriodMs: 500 };
+const LEASE = { namespace: 'default', ...LEASE_TIMINGS };
 
 const { kubeconfig, https } = JSON.parse(process.argv[2] as string);
-const send = (message: Message): unknown => process.send?.(message);
-const measure = usageMeter();
 const stop = new AbortController();
 const { signal } = stop;
 process.on('SIGTERM', () => stop.abort());
+const reporting = reportUsage(signal);
 
 const logger = pino({ level: 'warn' }, process.stderr);
-const kube = await connect({ kubeconfig, logger, healthTimeoutMs: 4000, requestTimeoutMs: REQUEST_TIMEOUT_MS });
+const kube = await connect({ kubeconfig, logger, ...CLIENT_TIMINGS });
 const manager = new Manager(kube, {
   namespaces: [NAMESPACES.apps],
   leaderElection: { ...LEASE, name: 'operator' },
@@ -95,7 +94,7 @@ send({ type: 'ready', webhookPort: webhook.ports.https as number });
 await Promise.all([
   running,
   ...Array.from({ length: JOBS }, () => repeat(() => (claiming ? job() : setTimeout(100)))),
-  repeat(async () => send({ type: 'usage', usage: await setTimeout(SAMPLE_MS, undefined, { signal }).then(measure) })),
+  reporting,
 ]);
 await Promise.all([pool.stop(), webhook.stop()]);
 await kube.close();

@@ -10,16 +10,24 @@ import { DEATHS, FAULTS } from './faults.ts';
 import { Member } from './member.ts';
 import { NAMESPACES, type Usage } from './protocol.ts';
 import { checkCaches, checkOperator, checkProtector } from './settled.ts';
-import { ClaimLog } from './witnesses.ts';
+import { ShardedGroup } from './sharded/group.ts';
+import { OverlapLog } from './witnesses.ts';
 
 const REPLICAS = 3;
 const FAULTS_A_ROUND = 4;
 const STEP_MS = 400;
 
-/** Three replicas on one control plane, and rounds of churn and faults for them. */
+export interface SoakOptions {
+  readonly seed: string;
+  /** Whether the sharded replicas are fenced. */
+  readonly fence: boolean;
+}
+
+/** Three replicas and a sharded group on one control plane, and rounds of churn and faults for them. */
 export class Soak {
   readonly churn: Churn;
-  readonly claims = new ClaimLog();
+  readonly claims = new OverlapLog((uid) => `two claims held ${uid} at once`);
+  readonly sharded: ShardedGroup;
   /** Of the first replica, which is never replaced. */
   readonly usage: Usage[] = [];
   readonly counts = { rounds: 0, faults: 0, deaths: 0, restarts: 0 };
@@ -32,12 +40,21 @@ export class Soak {
   readonly #members: Member[] = [];
   #relay: Relay | undefined;
 
-  constructor(plane: ControlPlane, kube: Kube, seed: string, signal: AbortSignal) {
+  constructor(plane: ControlPlane, kube: Kube, { seed, fence }: SoakOptions, signal: AbortSignal) {
     this.#plane = plane;
     this.#kube = kube;
     this.#dice = new Dice(`faults ${seed}`);
     this.#signal = AbortSignal.any([signal, plane.crashed, this.#failed.signal]);
     this.churn = new Churn(kube, new Dice(`churn ${seed}`));
+    this.sharded = new ShardedGroup({
+      plane,
+      kube,
+      fence,
+      dice: new Dice(`shards ${seed}`),
+      signal: this.#signal,
+      fail: (error) => this.#failed.abort(error),
+      always: (check) => this.#always(check),
+    });
   }
 
   /** Rejects as soon as `work` does, or anything that has to hold at every moment does not. */
@@ -53,15 +70,16 @@ export class Soak {
 
   async start(logDir: string): Promise<void> {
     await this.churn.setUp();
-    const https = await httpsOptions(this.#plane);
+    const settings = { https: await httpsOptions(this.#plane) };
+    const program = new URL('replica.ts', import.meta.url);
     for (let index = 1; index <= REPLICAS; index++) {
-      const member = new Member(`replica-${index}`, await this.#plane.proxy(), https, logDir);
+      const member = new Member(`replica-${index}`, await this.#plane.proxy(), { program, settings, logDir });
       member.on('crash', (error) => this.#failed.abort(error));
-      member.on('holding', ({ uid, claim, at }) => this.#always(() => this.claims.holding(uid, claim, at)));
+      member.on('holding', ({ uid, claim, at }) => this.#always(() => this.claims.see(uid, claim, at)));
       if (index === 1) member.on('usage', ({ usage }) => this.usage.push(usage));
       this.#members.push(member);
     }
-    await this.#during(Promise.all(this.#members.map((member) => member.start())));
+    await this.#during(Promise.all([...this.#members.map((member) => member.start()), this.sharded.start(logDir)]));
     const relay = await Relay.to();
     this.#relay = relay;
     this.#route();
@@ -78,7 +96,7 @@ export class Soak {
       while (striking) await Promise.all([this.churn.step(), setTimeout(STEP_MS)]);
     };
     const events: string[] = [];
-    const strikes = this.#strike(events).finally(() => {
+    const strikes = Promise.all([this.#strike(events), this.sharded.strike(events)]).finally(() => {
       striking = false;
     });
     await this.#during(Promise.all([strikes, churning()]));
@@ -91,13 +109,14 @@ export class Soak {
 
   /** Each replica has to shut down by itself. */
   async finish(): Promise<void> {
-    await this.#during(Promise.all(this.#members.map((member) => member.stop('SIGTERM'))));
+    await this.#during(Promise.all([...this.#members.map((member) => member.stop('SIGTERM')), this.sharded.finish()]));
   }
 
   abandon(): void {
     this.#failed.abort();
     this.#relay?.stop();
     for (const member of this.#members) member.signal('SIGKILL');
+    this.sharded.abandon();
   }
 
   /** Overlapping faults and, by turns, a replica's death or the API server's. */
@@ -144,7 +163,7 @@ export class Soak {
       await checkCaches(kube, this.#members);
       return true;
     };
-    await until('everything to settle', isSettled, this.#signal);
+    await Promise.all([until('everything to settle', isSettled, this.#signal), this.sharded.settle()]);
   }
 
   /** Counts the available pods at each change, on a connection that has no proxy. */

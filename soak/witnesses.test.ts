@@ -1,18 +1,18 @@
 import { expect, test } from 'vitest';
-import { ClaimLog, trendsOf } from './witnesses.ts';
+import { OverlapLog, trendsOf } from './witnesses.ts';
 
 test('claims in turn pass, and an overlap is caught even if it is reported late', () => {
-  const log = new ClaimLog();
+  const log = new OverlapLog((thing) => `two claims held ${thing}`);
   for (const [claim, at] of [
     ['a', 1],
     ['a', 2],
     ['b', 5],
     ['b', 6],
   ])
-    log.holding('seat', claim, at);
-  log.holding('other seat', 'c', 5.5);
-  expect(log.claims).toBe(3);
-  expect(() => log.holding('seat', 'a', 5.5)).toThrow('two claims held seat');
+    log.see('seat', claim, at);
+  log.see('other seat', 'c', 5.5);
+  expect(log.holders).toBe(3);
+  expect(() => log.see('seat', 'a', 5.5)).toThrow('two claims held seat');
 });
 
 test('steady growth is not flat, warm-up is, and too few samples prove nothing', () => {

@@ -6,20 +6,30 @@ interface Span {
   to: number;
 }
 
-/** When each claim's holder believed that it held its object. */
-export class ClaimLog {
-  readonly #objects = new Map<string, Map<string, Span>>();
-  claims = 0;
+/** No report comes this late, so a span that ended so long ago can be forgotten. */
+const MEMORY_MS = 300_000;
 
-  /** Throws if two claims on one object overlap. */
-  holding(uid: string, claim: string, at: number): void {
-    const spans = this.#objects.get(uid) ?? new Map<string, Span>();
-    if (!spans.has(claim)) this.claims++;
-    const span = spans.get(claim) ?? { from: at, to: at };
+/** When each holder, such as a claim or a run, had a thing that only one may have at a time. */
+export class OverlapLog {
+  readonly #things = new Map<string, Map<string, Span>>();
+  readonly #describe: (thing: string) => string;
+  holders = 0;
+
+  /** `describe` words an overlap. */
+  constructor(describe: (thing: string) => string) {
+    this.#describe = describe;
+  }
+
+  /** A holder's span runs from its first report to its last. Throws if two spans of one thing overlap. */
+  see(thing: string, holder: string, at: number): void {
+    const spans = this.#things.get(thing) ?? new Map<string, Span>();
+    if (!spans.has(holder)) this.holders++;
+    const span = spans.get(holder) ?? { from: at, to: at };
     span.to = at;
-    this.#objects.set(uid, spans.set(claim, span));
+    this.#things.set(thing, spans.set(holder, span));
     for (const [other, { from, to }] of spans) {
-      if (other !== claim && from <= span.to && span.from <= to) throw new Error(`two claims held ${uid} at once`);
+      if (other !== holder && from <= span.to && span.from <= to) throw new Error(this.#describe(thing));
+      if (to < at - MEMORY_MS) spans.delete(other);
     }
   }
 }
