@@ -31,6 +31,12 @@ export function holds({ ours, peer, target }: Figure): boolean {
   return !target || ('atMost' in target ? value <= target.atMost : value >= target.atLeast);
 }
 
+/** The figure that is furthest above its peer, or else the highest. */
+export function worst(figures: readonly Figure[]): Figure {
+  const score = ({ ours, peer }: Figure): number => ours / (peer?.value ?? 1);
+  return figures.reduce((worse, figure) => (score(figure) > score(worse) ? figure : worse));
+}
+
 export function cellsOf(figure: Figure): string[] {
   const { name, unit, ours, peer, target } = figure;
   const bound = (value: number): string => (peer ? `${value}×` : format(unit, value));

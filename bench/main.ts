@@ -6,8 +6,11 @@ import { chartOf } from './chart.ts';
 import { type Figure, holds, tableOf } from './figures.ts';
 import { inLab } from './lab.ts';
 import { aggregator } from './rows/aggregator.ts';
+import { fence } from './rows/fence.ts';
+import { handover } from './rows/handover.ts';
 import { owners, reconcile } from './rows/reconcile.ts';
 import { churn, scale, updates } from './rows/replayed.ts';
+import { balance, replicas } from './rows/sharding.ts';
 import { sync, unique } from './rows/sync.ts';
 import { policies, tracked, triggers } from './rows/tracking.ts';
 import { webhook } from './rows/webhook.ts';
@@ -24,6 +27,10 @@ const ROWS = {
   triggers,
   policies,
   tracked,
+  replicas,
+  balance,
+  handover,
+  fence,
   aggregator,
   webhook,
 };

@@ -13,6 +13,12 @@ export interface Subject<C extends Commands> {
   cpuMs(): number;
 }
 
+export interface StartedSubject<C extends Commands> extends Subject<C> {
+  kill(signal: NodeJS.Signals): void;
+  /** Resolves once the process has ended. */
+  close(): Promise<void>;
+}
+
 /** In bytes, as Linux counts it for every kind of program alike. */
 export function peakRssOf({ pid }: ChildProcess): number {
   return 1024 * Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
@@ -27,10 +33,20 @@ export function cpuMsOf({ pid }: ChildProcess): number {
 
 /** Runs one of subjects/ in a new process for as long as `work` takes. */
 export async function withSubject<C extends Commands, T>(
-  { tools, workspace }: Lab,
+  lab: Lab,
   name: string,
   work: (subject: Subject<C>) => Promise<T>,
 ): Promise<T> {
+  const subject = startSubject<C>(lab, name);
+  try {
+    return await work(subject);
+  } finally {
+    await subject.close();
+  }
+}
+
+/** Runs one of subjects/ in a new process, until it is closed or the lab is. */
+export function startSubject<C extends Commands>({ tools, workspace }: Lab, name: string): StartedSubject<C> {
   const flags = ['--expose-gc', ...(process.env.KINFORM_BENCH_NODE_FLAGS?.split(' ') ?? [])];
   const child = workspace.spawn(tools.node, [...flags, join(tools.subjects, `${name}.js`)], {
     env: {},
@@ -48,10 +64,14 @@ export async function withSubject<C extends Commands, T>(
       void gone.then(() => reject(new Error(`${name} ended during ${command}`)));
       child.send({ id, command, args });
     });
-  try {
-    return await work({ call, peakRss: () => peakRssOf(child), cpuMs: () => cpuMsOf(child) });
-  } finally {
-    if (child.connected) child.disconnect();
-    await gone;
-  }
+  return {
+    call,
+    peakRss: () => peakRssOf(child),
+    cpuMs: () => cpuMsOf(child),
+    kill: (signal) => void child.kill(signal),
+    close() {
+      if (child.connected) child.disconnect();
+      return gone;
+    },
+  };
 }

@@ -1,7 +1,7 @@
 // The rows on `.tracks`: policies that select pods, on a replayed server.
 import { isDeepStrictEqual } from 'node:util';
 import { keyOf } from '../../src/index.ts';
-import { type Figure, median, medians } from '../figures.ts';
+import { type Figure, median, medians, worst } from '../figures.ts';
 import type { Lab } from '../lab.ts';
 import { type CustomChange, type Replay, withReplay } from '../replay.ts';
 import { appOf, cellOf, nameOf, namespaceOf, ownerOf, takeSpecimen } from '../stencil.ts';
@@ -104,12 +104,6 @@ async function updatePods({ subject, replay }: Started, job: Job, count: number,
   if (all !== count || own !== count)
     throw new Error(`${job.wiring}: ${count} updates caused ${all} runs, ${own} of them rightly`);
   return timing;
-}
-
-/** Of the figures for each shape of selector, the one that is furthest above its peer, or else the highest. */
-function worst(figures: readonly Figure[]): Figure {
-  const score = ({ ours, peer }: Figure): number => ours / (peer?.value ?? 1);
-  return figures.reduce((worse, figure) => (score(figure) > score(worse) ? figure : worse));
 }
 
 /** What one event costs when a hundred times as many keys track a selector. */
