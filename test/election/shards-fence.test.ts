@@ -80,12 +80,15 @@ describe.runIf(hasPolicies)('with a fence', () => {
     const { lease, start } = await fencedGroup();
     const proxy = await plane.proxy();
     const kube = await proxy.connect({ clock: new FakeClock() });
-    const timings = { leaseDurationMs: 3000, renewDeadlineMs: 2900 };
     // Its clock stands still, so its guards go on passing. That is an overlap, which `start` would not allow.
-    const a = replicasOf({ ...lease, fence: true })(kube, 'a', timings);
+    const a = replicasOf({ ...lease, fence: true })(kube, 'a');
     await evenAmong(a);
     const deliver = await holdWrites(kube, proxy, lease.namespace, a.valid());
-    await evenAmong(start(admin, 'b', timings));
+    const clock = new FakeClock();
+    const b = start(await plane.connect({ clock }), 'b');
+    await expect.poll(() => b.group.view.state).toBe('member');
+    await clock.advance(PATIENT.leaseDurationMs);
+    await expect.poll(() => clock.advance(PATIENT.retryPeriodMs).then(() => b.shards().length)).toBe(SHARDS);
     expect(await deliver(ForbiddenError)).toEqual([]);
     expect(a.shards()).toHaveLength(SHARDS);
   });

@@ -145,7 +145,7 @@ test('a replica that is cut off lapses, is evicted after the duration without a 
   expect([counts(b), b.leads()]).toEqual([[SHARDS], true]);
   const stored = await admin.get(Lease, lease);
   expect(JSON.stringify(stored)).not.toContain(id);
-  expect(stored.metadata.managedFields).toHaveLength(1);
+  expect(stored.metadata.managedFields).toBeUndefined();
 
   fault.remove();
   await pass(4000);

@@ -77,6 +77,32 @@ test('a heartbeat that is due goes before a change that has lost a race', () => 
   expect(changesTable()).toBe(true);
 });
 
+test('after two lost races, a change waits longer on a slow server, and heartbeats do not wait with it', () => {
+  const { replica, lease } = joining();
+  replica.release(0);
+  replica.step(200, 0);
+  replica.failed(200, true);
+  replica.step(200, 0);
+  replica.answered(lease, 200);
+  replica.step(400, 0);
+  replica.failed(1400, true);
+  expect(replica.step(1400, 0)).toEqual({ verb: 'wait', until: retryPeriodMs });
+  replica.answered(patched(lease, replica.step(retryPeriodMs, 0)), retryPeriodMs);
+  expect(replica.step(retryPeriodMs, 0)).toEqual({ verb: 'wait', until: 1400 + 2 * 1000 });
+  expect(replica.step(3400, 0)).toEqual({ verb: 'get' });
+});
+
+test('a slow answer puts off the next heartbeat, by at most half a period', () => {
+  for (const [latencyMs, shiftMs] of [
+    [300, 300],
+    [1900, 1000],
+  ]) {
+    const { replica, lease } = joining();
+    replica.answered(patched(lease, replica.step(retryPeriodMs, 0)), retryPeriodMs + latencyMs);
+    expect(replica.step(2 * retryPeriodMs, 0)).toEqual({ verb: 'wait', until: 2 * retryPeriodMs + shiftMs });
+  }
+});
+
 test('no write lands once a plain leader has taken the Lease, although the annotations are as they were', () => {
   const beating = joining();
   const leaving = joining();

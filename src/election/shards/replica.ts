@@ -47,6 +47,9 @@ const CHANGE_GAP = 1 / 16;
 const FIRST_BACKOFF = 1 / 32;
 const LONGEST_BACKOFF = 1 / 2;
 
+/** On a slow server, the time between polls is at least this many round trips. */
+const POLL_ROUND_TRIPS = 4;
+
 /** A replica that has drained stops trying to remove its entry after this many requests without an answer. */
 const LEAVE_FAILURES = 2;
 
@@ -64,13 +67,17 @@ export class Replica {
   #id: string;
   #beats = 0;
   /** `renewedAt` is when the latest write that succeeded was sent. */
-  #membership: { readonly group: string; readonly renewedAt: number } | undefined;
+  #membership: { readonly group: string; readonly renewedAt: number; readonly beatAt: number } | undefined;
   #sent = { at: -Infinity, asId: undefined as string | undefined };
+  /** How long the latest request took. A replica sends less while the server is slow. */
+  #latencyMs = 0;
+  #isChanging = false;
+  #lostRaces = 0;
   #mayBeListed = false;
   #mustRead = true;
   #failures = 0;
   #retryAt = -Infinity;
-  #changedAt = -Infinity;
+  #changeAt = -Infinity;
   #stopping = false;
   #leave: { readonly until: number; failures: number } | undefined;
 
@@ -157,6 +164,7 @@ export class Replica {
     this.#checkDeadline(now);
     if (this.#hasLeft(now)) return { verb: 'end' };
     if (now < this.#retryAt) return { verb: 'wait', until: this.#retryAt };
+    this.#isChanging = false;
     const step = this.#mustRead ? GET : this.#decide(now, wallMs);
     if (step.verb === 'wait') return step;
     this.#sent = { at: now, asId: step.verb === 'get' ? undefined : this.#id };
@@ -168,6 +176,8 @@ export class Replica {
   answered(lease: Lease | undefined, now: number): void {
     this.#checkDeadline(now);
     this.#observer.see(lease, now);
+    this.#latencyMs = now - this.#sent.at;
+    if (this.#isChanging) this.#lostRaces = 0;
     this.#mustRead = false;
     const { table } = this.#observer;
     const entry = table && this.#entryIn(table);
@@ -183,10 +193,17 @@ export class Replica {
 
   /** `outrun` says that a condition of the write no longer held. After any other failure, it may have landed or may yet. */
   failed(now: number, outrun: boolean): void {
-    const period = this.#settings.retryPeriodMs;
-    const backoff = { baseMs: FIRST_BACKOFF * period, maxMs: LONGEST_BACKOFF * period };
-    this.#retryAt = this.#failures === 0 ? now : now + this.#random.jitter(backoffMs(this.#failures - 1, backoff));
-    this.#failures++;
+    const { retryPeriodMs, renewDeadlineMs } = this.#settings;
+    const baseMs = FIRST_BACKOFF * retryPeriodMs;
+    const maxMs = LONGEST_BACKOFF * retryPeriodMs;
+    const earlier = this.#failures++;
+    if (outrun && this.#isChanging && ++this.#lostRaces > 1) {
+      // Racing writes slow the server for everyone's heartbeats, so the wait grows with the time that this one took.
+      const delayMs = backoffMs(this.#lostRaces - 1, { baseMs, maxMs }) * Math.max(1, (now - this.#sent.at) / baseMs);
+      this.#changeAt = now + this.#random.jitter(Math.min(delayMs, renewDeadlineMs));
+      return;
+    }
+    this.#retryAt = earlier === 0 ? now : now + this.#random.jitter(backoffMs(earlier - 1, { baseMs, maxMs }));
     this.#mustRead = true;
     if (this.#leave && !outrun) this.#leave.failures++;
   }
@@ -217,12 +234,16 @@ export class Replica {
       return now >= freeAt ? this.#found(wallMs) : readOrWait(period, freeAt);
     }
     const entry = this.#entryIn(table);
-    const beatAt = entry ? (this.renewedAt ?? -Infinity) + period : Infinity;
+    const beatAt = entry ? (this.#membership?.beatAt ?? -Infinity) : Infinity;
     const wanted = this.#wantedTable(table, now);
-    const changeAt = this.#leave ? -Infinity : this.#changedAt + CHANGE_GAP * period;
+    if (!wanted) this.#lostRaces = 0;
+    const isBackingOff = this.#lostRaces > 1;
+    const changeAt = this.#leave && !isBackingOff ? -Infinity : this.#changeAt;
     // A change is a heartbeat too, but it can lose a race again and again, and a plain heartbeat cannot.
     if (wanted && now >= changeAt && !(now >= beatAt && this.#failures > 0)) {
-      this.#changedAt = now;
+      if (isBackingOff && this.#sent.at < changeAt) return GET;
+      this.#changeAt = now + CHANGE_GAP * period;
+      this.#isChanging = true;
       return tableChange(lease, table, wanted, this.#beat(wallMs));
     }
     if (now >= beatAt) return heartbeat(lease, table, this.#beat(wallMs));
@@ -231,7 +252,9 @@ export class Replica {
       const evictableAt = this.#observer.evictableAt(id);
       if (evictableAt > now) wakeAt = Math.min(wakeAt, evictableAt);
     }
-    return readOrWait(entry && this.#expectsParts(table, entry) ? EXPECTING_POLL * period : period, wakeAt);
+    const expectingMs = Math.min(period, Math.max(EXPECTING_POLL * period, POLL_ROUND_TRIPS * this.#latencyMs));
+    if (!entry) return readOrWait(period, wakeAt);
+    return readOrWait(this.#expectsParts(table, entry) ? expectingMs : Infinity, wakeAt);
   }
 
   #found(wallMs: number): Request {
@@ -287,9 +310,12 @@ export class Replica {
 
   /** Validity counts from when the write was sent, since no other replica can have seen it before then. */
   #renew({ group }: Table, now: number): void {
-    const until = this.#sent.at + this.#settings.renewDeadlineMs;
+    const { renewDeadlineMs, retryPeriodMs } = this.#settings;
+    const until = this.#sent.at + renewDeadlineMs;
     if (now >= until) return;
-    this.#membership = { group, renewedAt: this.#sent.at };
+    // Heartbeats that collide are answered one after another, so counting the period from the answer moves them apart.
+    const shiftMs = Math.min(this.#latencyMs, retryPeriodMs / 2, (renewDeadlineMs - retryPeriodMs) / 4);
+    this.#membership = { group, renewedAt: this.#sent.at, beatAt: this.#sent.at + shiftMs + retryPeriodMs };
     this.#events.push({ type: 'renewed', until });
   }
 

@@ -41,7 +41,10 @@ export function founding(lease: Lease | undefined, table: Table, beat: Heartbeat
 
 /** Does not depend on the table or on other replicas' heartbeats, so it never conflicts with them. */
 export function heartbeat(lease: Lease, table: Table, beat: Heartbeat): Request {
-  return { verb: 'patch', operations: [holderIs(table), heartbeatUnchanged(lease, beat.id), ...beating(beat)] };
+  return {
+    verb: 'patch',
+    operations: [holderIs(table), heartbeatUnchanged(lease, beat.id), ...beating(beat), ...untracking(lease)],
+  };
 }
 
 /**
@@ -64,6 +67,14 @@ export function tableChange(lease: Lease, before: Table, after: Table, beat: Hea
     operations.push({ op: 'remove', path: TABLE_PATH }, { op: 'replace', path: '/spec', value: spec });
   }
   return { verb: 'patch', operations };
+}
+
+/**
+ * The server keeps no `managedFields` for an object that has none, and one empty entry clears them. They would list
+ * every heartbeat annotation, and be worked out again for each write.
+ */
+function untracking({ metadata }: Lease): JsonPatchOperation[] {
+  return metadata.managedFields?.length ? [{ op: 'add', path: '/metadata/managedFields', value: [{}] }] : [];
 }
 
 function holderIs({ group }: Table): JsonPatchOperation {

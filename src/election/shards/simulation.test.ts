@@ -459,3 +459,11 @@ test('it finds the overlap when a part is released while its work runs on', () =
 test('it finds the overlap when the rates of the clocks differ by more than the bound', () => {
   expect(failures(1, 300, {}, { rates: [0.6, 1.6] })).toContainEqual(expect.stringContaining('valid in two places'));
 });
+
+test('50 replicas that start together share 256 shards, and none misses its deadline in the races', () => {
+  const counts = {};
+  const world = Object.assign(new World(1, counts, {}), { shards: 256, faultRate: 0 });
+  for (let i = 0; i < 50; i++) FAULTS.start(world);
+  while (!isSettled(world) && world.now < 100 * TIMINGS.retryPeriodMs) world.runUntil(world.now + 50);
+  expect([isSettled(world), counts.join, counts.lapse]).toEqual([true, 50, undefined]);
+});
