@@ -1,7 +1,14 @@
 // Sets a cache up to find an object's children, and to run their owner when they change.
 import type { KubeObject } from '../api/object.ts';
 import { type Cache, requireMetadata } from './caches.ts';
-import { BY_LABEL_OWNER, keyOfLabelOwner, LABEL_FIELDS, labelOwnerOf, ownerUidOf } from './context/owner-label.ts';
+import {
+  BY_LABEL_OWNER,
+  isMarkedFor,
+  keyOfLabelOwner,
+  LABEL_FIELDS,
+  labelOwnerOf,
+  ownerUidOf,
+} from './context/owner-label.ts';
 import { BY_CONTROLLER, controllerUidOf, ownerKeys } from './context/ownership.ts';
 import { type Definition, isRemote } from './definition.ts';
 import { informerSource } from './informer-source.ts';
@@ -56,7 +63,7 @@ function labelOwnerKeys(definition: Definition, cache: Cache, when: Predicate | 
   if (!when) definition.unfilteredByLabel.add(cache);
   return (child) => {
     const key = keyOfLabelOwner(definition.primary.resource, labelOwnerOf(resource, child)?.identity);
-    if (!key) return [];
+    if (!key || !isMarkedFor(definition, child)) return [];
     definition.ownsByLabel = true;
     return [key];
   };

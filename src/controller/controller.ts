@@ -183,8 +183,8 @@ export class Controller<T extends KubeObject = KubeObject> {
   }
 
   /**
-   * Runs for a key whose object has left the cache or is not in it, perhaps more than once. A deletion while no
-   * process leads goes unheard: for cleanup that must happen, use a finalizer.
+   * Runs for a key whose object has left the cache or is not in it, perhaps more than once. A deletion can go
+   * unheard when the key changes hands between processes: for cleanup that must happen, use a finalizer.
    */
   onGone(hook: Reconciler<Gone<T>, KeyContext>): this {
     this.#checkUnset('onGone');

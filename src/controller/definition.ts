@@ -61,6 +61,8 @@ export interface Definition extends Watching {
   /** Each hears of a declaration in another cluster, which may come while the controller runs. */
   readonly declared: Listeners<ManagedCluster>;
   readonly repeatable: Repeatable[];
+  /** The caches that it had in clusters that have been removed, each with the error that a read of it gets. */
+  removedCaches?: WeakMap<Cache, unknown>;
   readonly clock: Clock;
   readonly primary: Cache;
   readonly filter: ((object: KubeObject) => boolean) | undefined;
@@ -137,6 +139,15 @@ export function definitionIn(own: Definition, cluster: ManagedCluster): Definiti
   const definition = own.others.get(cluster) ?? { ...own, ...watchingNothing(), cluster };
   own.others.set(cluster, definition);
   return definition;
+}
+
+/** Drops the definition for a cluster that has been removed. */
+export function undeclare(own: Definition, cluster: ManagedCluster): void {
+  for (const cache of own.others.get(cluster)?.caches ?? []) {
+    own.removedCaches ??= new WeakMap();
+    own.removedCaches.set(cache, cluster.removed.reason);
+  }
+  own.others.delete(cluster);
 }
 
 /** In another cluster where nothing is declared for a resource, repeats what was declared for it by its name. */

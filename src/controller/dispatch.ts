@@ -10,16 +10,21 @@ import { keyContext, reconcileContext } from './context/context.ts';
 import type { Run } from './context/run.ts';
 import type { Departures } from './departures.ts';
 import { ObsoleteError, TerminalError } from './errors.ts';
-import { collectOrphans, collectRemoteOrphans } from './label-collector.ts';
+import { cachedUidOf, collectOrphans, collectRemoteOrphans } from './label-collector.ts';
 import type { ReconcileResult } from './types.ts';
 
 export async function dispatch(run: Run, departures: Departures): Promise<ReconcileResult> {
-  const collecting = [collectOrphans(run) ?? [], collectRemoteOrphans(run)].flat();
+  const own = collectOrphans(run);
+  const collecting = [own ?? [], collectRemoteOrphans(run)].flat();
   if (collecting.length === 0) return callFunctions(run, departures);
+  const collected = Promise.allSettled(collecting);
   // A predecessor's children go first, since the object may want their names. One that stays must not stop it.
-  const failure = (await Promise.allSettled(collecting)).find((result) => result.status === 'rejected');
-  if (!failure) return callFunctions(run, departures);
-  await callFunctions(run, departures).catch((error) => {
+  await (cachedUidOf(run.definition, run.key) ? collected : Promise.allSettled([own]));
+  const called = callFunctions(run, departures);
+  await Promise.allSettled([called]);
+  const failure = (await collected).find((result) => result.status === 'rejected');
+  if (!failure) return called;
+  await called.catch((error) => {
     if (!(run.signal.aborted || error instanceof ObsoleteError)) run.report(toError(error));
   });
   // This error ends the run, so that the key is retried even after a terminal one.

@@ -3,6 +3,8 @@ import type { Fence } from '../core/abort.ts';
 
 /** The right to run a key. Its signal aborts when work in progress must end at once. */
 export interface RunRight extends Fence {
+  /** Aborts when the key is due to be handed over. */
+  readonly leaving?: AbortSignal;
   /** Aborts when a handover will wait no longer for the runs in progress. */
   readonly overdue?: AbortSignal;
   /** Keeps the key from being handed over until `work` has settled. */

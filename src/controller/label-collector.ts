@@ -10,6 +10,7 @@ import { withName } from '../client/paths.ts';
 import {
   BY_LABEL_OWNER,
   identityOf,
+  isMarkedFor,
   keyOfLabelOwner,
   ownerClusterOf,
   ownerUidOf,
@@ -76,17 +77,17 @@ function suspectsOf(definition: Definition, key: string): Child[] {
     for (const object of indexes.get(BY_LABEL_OWNER, identityOf(primary.resource, key))) {
       const { uid, deletionTimestamp } = object.metadata;
       if (deletionTimestamp || ownerUidOf(resource, object) === cachedUid) continue;
-      if (mayBeOurs(definition, object)) suspects.set(uid, { resource, object });
+      if (isRemovable(definition, object)) suspects.set(uid, { resource, object });
     }
   }
   return [...suspects.values()];
 }
 
-/** An object of the same kind and name in a third cluster, or in the child's own, is another owner. */
-function mayBeOurs(definition: Definition, child: KubeObject): boolean {
-  const marked = ownerClusterOf(child);
-  if (!isRemote(definition)) return marked === undefined;
-  return marked !== undefined && marked !== UNKNOWN_CLUSTER && marked === (definition.primaryCluster.id ?? marked);
+/** A child in another cluster is removed only if both it and this process know which cluster its owner was in. */
+function isRemovable(definition: Definition, child: KubeObject): boolean {
+  const isUnknown =
+    isRemote(definition) && [ownerClusterOf(child), definition.primaryCluster.id].includes(UNKNOWN_CLUSTER);
+  return !isUnknown && isMarkedFor(definition, child);
 }
 
 /** The cache may be behind, or the owner may have left its selector, so only the server can say that it is gone. */

@@ -130,7 +130,9 @@ export class Loop {
     const sink = this.#sinkOf(this.#isOurs);
     const stops = [this.#tracked, this.#links, ...sources].map((source) => source.start(sink));
     const { queue } = this;
-    await runWorkers({ queue, concurrency, signal, pause: this.#setup.pause }, (key, slot) => this.#start(key, slot));
+    await runWorkers({ queue, concurrency, signal, pause: this.#setup.pause }, (key, slot) =>
+      this.#start(key, slot, signal),
+    );
     for (const stop of stops) stop();
     this.#held.clear();
     queue.shutdown();
@@ -153,11 +155,11 @@ export class Loop {
   }
 
   /** Runs a taken key, unless it must wait or has gone to another replica. */
-  #start(key: string, slot: WorkerSlot): Promise<void> | undefined {
+  #start(key: string, slot: WorkerSlot, stopping: AbortSignal): Promise<void> | undefined {
     const right = this.#setup.rightTo(key);
     const blockers = right ? this.#blockersOf(key) : [];
     if (right && blockers.length === 0) {
-      const work = this.#work(key, right, slot);
+      const work = this.#work(key, right, slot, right.leaving ?? stopping);
       right.holdUntil?.(work);
       return work;
     }
@@ -181,7 +183,7 @@ export class Loop {
     return [...blockers, ...parts.filter(({ name, concerns }) => name === undefined && (concerns?.(key) ?? true))];
   }
 
-  #work(key: string, right: RunRight, worker: WorkerSlot): Promise<void> {
+  #work(key: string, right: RunRight, worker: WorkerSlot, draining: AbortSignal): Promise<void> {
     const { clusters, observer, report } = this.#setup;
     const definition = this.#definition;
     const scope = new Scope(right.signal);
@@ -190,6 +192,7 @@ export class Loop {
       key,
       scope,
       worker,
+      draining,
       report,
       fence: right,
       recorder: this.#recorder,

@@ -31,7 +31,7 @@ export async function supervise(
   { scope, right, clusters, onTimeout }: Supervision,
   work: () => Promise<ReconcileResult>,
 ): Promise<Ending> {
-  const { clock, timeoutMs, tracksInformer, others } = run.definition;
+  const { clock, timeoutMs, tracksInformer, others, removedCaches } = run.definition;
   // This one aborts when the loop stops waiting for a run that ignores its own signal.
   const abandon = new Scope(right.signal);
   const cutOff = (error: Error): Error => {
@@ -55,7 +55,7 @@ export async function supervise(
     if (earlier.length > 0) run.putOff(earlier);
   };
   try {
-    const checksReads = tracksInformer || others.size > 0 || lastEarlier !== undefined;
+    const checksReads = tracksInformer || others.size > 0 || removedCaches || lastEarlier !== undefined;
     const working = checksReads ? withReadCheck(check, work) : work();
     // A handover waits for the reconciler itself, even when the loop has stopped waiting for it.
     right.holdUntil?.(working);
@@ -79,7 +79,8 @@ function newestUnconfirmed({ home, added }: ClusterSet): number | undefined {
 
 /** Tracks a read in the cluster that the cache belongs to. */
 function record(run: Run, cache: Cache, read: Parameters<ReadCheck>[2]): void {
-  const { primary, caches, others } = run.definition;
+  const { primary, caches, others, removedCaches } = run.definition;
+  if (removedCaches?.has(cache)) throw removedCaches.get(cache);
   // The primary resource's own `when` says which changes to the reconciled object count.
   if (cache === primary && read.type === 'get' && keyOf(read) === run.key) return;
   const other = caches.has(cache) ? undefined : [...others.values()].find((other) => other.caches.has(cache));

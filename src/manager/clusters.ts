@@ -3,7 +3,7 @@ import type { FactoryOptions } from '../cache/options.ts';
 import { Kube } from '../client/client.ts';
 import { type ClusterSet, ManagedCluster } from '../controller/clusters/cluster.ts';
 import type { ClusterOptions } from '../controller/clusters/types.ts';
-import type { Definition } from '../controller/definition.ts';
+import { type Definition, undeclare } from '../controller/definition.ts';
 import { onAbort } from '../core/abort.ts';
 import { StoppedError, toError, UsageError } from '../core/errors.ts';
 import { Listeners } from '../core/listeners.ts';
@@ -65,7 +65,7 @@ export class Clusters implements ClusterSet {
       removal.abort(new StoppedError(`the cluster ${JSON.stringify(name)} has been removed`));
       this.#endings.delete(cluster);
       this.added = [...this.#endings.keys()];
-      for (const { others } of this.#setup.definitions()) others.delete(cluster);
+      for (const definition of this.#setup.definitions()) undeclare(definition, cluster);
       this.changes.emit(cluster);
       return cluster.cache.stop();
     };

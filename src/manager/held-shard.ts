@@ -9,6 +9,7 @@ import type { GroupSetup } from './runnable-group.ts';
 export class HeldShard implements RunRight {
   readonly signal: AbortSignal;
   readonly guard: () => void;
+  readonly leaving: AbortSignal;
   readonly overdue: AbortSignal;
   readonly #part: HeldPart;
   readonly #scope: Scope;
@@ -21,11 +22,12 @@ export class HeldShard implements RunRight {
     this.#scope = new Scope(part.signal, manager.signal);
     this.signal = this.#scope.signal;
     this.guard = extendGuard(part.guard, manager.guard);
+    this.leaving = part.leaving;
     this.overdue = this.#overdue.signal;
   }
 
   get isLeaving(): boolean {
-    return this.#part.leaving.aborted;
+    return this.leaving.aborted;
   }
 
   holdUntil(work: Promise<unknown>): void {
@@ -34,8 +36,8 @@ export class HeldShard implements RunRight {
     work.then(done, done);
   }
 
-  /** Call it once the shard is leaving. Resolves when its work has ended, or has been aborted and given up on. */
-  async drain({ clock, graceMs }: Pick<GroupSetup, 'clock' | 'graceMs'>): Promise<void> {
+  /** Call it once the shard is leaving. Resolves with true when its work has ended, or with false when it has been given up on. */
+  async drain({ clock, graceMs }: Pick<GroupSetup, 'clock' | 'graceMs'>): Promise<boolean> {
     const givenUp = new Scope();
     const aborted = new Scope(this.signal, this.overdue);
     const message = `the reconcile was still running ${graceMs} ms after its shard was due to be handed over`;
@@ -45,6 +47,7 @@ export class HeldShard implements RunRight {
       await abortable(Promise.allSettled(this.#work), givenUp.signal).catch(() => {});
     }
     for (const scope of [aborted, givenUp, this.#overdue]) scope.dispose();
+    return this.#work.size === 0;
   }
 
   /** Ends the right to write, and lets another replica have the shard. */

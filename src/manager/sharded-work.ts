@@ -2,6 +2,7 @@
 import type { Definition } from '../controller/definition.ts';
 import type { Loop } from '../controller/loop.ts';
 import { type Fence, onAbort } from '../core/abort.ts';
+import { StoppedError, TimeoutError } from '../core/errors.ts';
 import type { ShardGroup } from '../election/shards/group.ts';
 import type { HeldPart } from '../election/shards/types.ts';
 import { HeldShard } from './held-shard.ts';
@@ -63,7 +64,10 @@ export class ShardedWork implements Work {
       onGained: (parts: readonly HeldPart[]): void => this.#gain(parts, setup, fence),
       onError: (error: Error): void => this.#setup.report(error, {}),
     };
-    await this.#group.run(work, { signal: setup.stopping }).catch(setup.fail);
+    await this.#group.run(work, { signal: setup.stopping }).catch((error) => {
+      // Closing the client is one way to stop a manager.
+      if (!(error instanceof StoppedError && setup.stopping.aborted)) setup.fail(error);
+    });
     await running;
     this.loops = new Map();
   }
@@ -91,7 +95,10 @@ export class ShardedWork implements Work {
     this.#gains++;
     onAbort(part.leaving, async () => {
       if (!setup.stopping.aborted) this.#shedSoon();
-      await shard.drain(setup);
+      if (!(await shard.drain(setup))) {
+        const message = `shard ${number} is handed over although a reconciler, which ignores its signal, has not returned`;
+        this.#setup.report(new TimeoutError(message), {});
+      }
       this.#held.delete(number);
       shard.release();
     });

@@ -1,7 +1,8 @@
 import { ConfigMap, Secret, StaleCacheError } from 'kinform';
 import { expect, test } from 'vitest';
+import { freshNamespace } from '../support/plane.ts';
 import { withSecondCluster } from './east.ts';
-import { elected, gate } from './harness.ts';
+import { admin, elected, gate, onDemand, setUp } from './harness.ts';
 
 const twoClusters = withSecondCluster();
 const named = (prefix, count) => Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
@@ -148,4 +149,82 @@ test('an owner that was deleted during an outage has its children removed when t
   down.remove();
   await expect.poll(() => there.names(ConfigMap)).toEqual([]);
   expect(errors).toEqual([]);
+});
+
+test('a write that hangs in another cluster holds up neither a handover nor a shutdown, and is no failure', async () => {
+  const sharded = (options) =>
+    setUp({
+      ...options,
+      shutdownTimeoutMs: 3_600_000,
+      sharding: { namespace, name: 'lock', shards: 2, retryPeriodMs: 100 },
+    });
+  const namespace = await freshNamespace(admin);
+  const a = await twoClusters({ namespace }, sharded);
+  const b = await twoClusters({ namespace }, sharded);
+  const begun = { a: new Set(), b: new Set() };
+  for (const [name, { manager, there, add }] of Object.entries({ a, b })) {
+    const east = add();
+    there.proxy.inject({ hang: true });
+    manager.controller(Secret).reconcile((secret, ctx) => {
+      begun[name].add(ctx.key);
+      return ctx.in(east).create(ConfigMap, copyOf(secret), { ...unowned, timeoutMs: 3_600_000 });
+    });
+  }
+  await a.keys(...named('far', 16));
+  const stop = await a.start();
+  await expect.poll(() => begun.a.size).toBe(16);
+  await b.start();
+  await expect.poll(() => begun.b.size).toBeGreaterThan(0);
+  await stop();
+  await expect.poll(() => begun.b.size).toBe(16);
+  expect(a.errors).toEqual([]);
+});
+
+test("a write that hangs in another cluster does not hold up a leader's shutdown", async () => {
+  const { manager, there, add, keys, start } = await twoClusters({ shutdownTimeoutMs: 30_000 }, elected);
+  const east = add();
+  manager.controller(Secret).reconcile((secret, ctx) => ctx.in(east).create(ConfigMap, copyOf(secret), unowned));
+  const hung = there.proxy.inject({ hang: true });
+  await keys('far');
+  const stop = await start();
+  await expect.poll(() => hung.hits).toBe(1);
+  await expect(stop()).resolves.toBeUndefined();
+});
+
+test('a failed write of a child in another cluster keeps a prune from deleting those that the run did not get to', async () => {
+  const { manager, there, add, keys, all, start } = await twoClusters();
+  const east = add();
+  const inRun = onDemand(manager.controller(Secret).owns(ConfigMap));
+  const [key] = await keys('app');
+  await start();
+  await inRun(key, (ctx, secret) => ctx.apply(ConfigMap, copyOf(secret)));
+  there.proxy.inject({ respond: { status: 403 } });
+  const pruning = inRun(key, async (ctx, secret) => {
+    await ctx
+      .in(east)
+      .apply(ConfigMap, copyOf(secret), unowned)
+      .catch(() => {});
+    await ctx.prune(ConfigMap);
+  });
+  await expect(pruning).rejects.toThrow('cannot prune configmaps');
+  expect((await all()).map(({ metadata }) => metadata.name)).toContain('app');
+});
+
+test('onGone does not wait for the removal of an orphan in a cluster that hangs', async () => {
+  const { manager, there, add, keys, remove, start } = await twoClusters();
+  const east = add();
+  const gone = [];
+  manager
+    .controller(Secret)
+    .owns(east.cache.informer(ConfigMap))
+    .reconcile((secret, ctx) => ctx.in(east).apply(ConfigMap, copyOf(secret)))
+    .onGone(() => void gone.push('app'));
+  await keys('app');
+  await start();
+  await east.cache.informers[0].synced();
+  await expect.poll(() => there.names(ConfigMap)).toEqual(['app']);
+  const hung = there.proxy.inject({ match: ({ method }) => method === 'DELETE', hang: true });
+  await remove(Secret, 'app');
+  await expect.poll(() => hung.hits).toBe(1);
+  await expect.poll(() => gone).toContain('app');
 });

@@ -148,9 +148,9 @@ test('orphans are removed after a restart, but never the children of an owner in
   const end = new AbortController();
   const running = local.run({ signal: end.signal, handleSignals: false });
   await expect
-    .poll(() => ['kept', 'orphan'].map((name) => own.inspect(`${namespace}/${name}`).runs.length > 0))
-    .toEqual([true, true]);
-  await expect.poll(() => own.inspect(`${namespace}/orphan`).state).toBe('idle');
+    .poll(() => own.inspect(`${namespace}/orphan`))
+    .toMatchObject({ state: 'idle', runs: expect.arrayContaining([expect.anything()]) });
+  expect(own.inspect(`${namespace}/kept`).runs).toEqual([]);
   end.abort();
   await running;
   expect(await there.names(ConfigMap)).toEqual(['kept', 'of-a-third', 'of-an-unknown']);
@@ -340,4 +340,37 @@ test('a wrong name, client, option or cluster is refused with its cause', async 
   await expect(inRun(key, (ctx) => ctx.in('east').list(ConfigMap))).rejects.toThrow('is not declared');
   await stop();
   expect(() => add('west')).toThrow(StoppedError);
+});
+
+test("with the manager's own cluster added once more, a prune through either leaves the other's children", async () => {
+  const { manager, kube, namespace, make, all, start } = await setUp();
+  const hub = manager.addCluster('hub', kube, { namespaces: [namespace] });
+  const inRun = onDemand(manager.controller(Secret).owns(ConfigMap).owns(hub.cache.informer(ConfigMap)));
+  const secret = await make(Secret, 'app');
+  await start();
+  await expect.poll(() => hub.ready).toBe(true);
+  await inRun(secret, async (ctx) => {
+    await ctx.apply(ConfigMap, child('by-reference'));
+    await ctx.apply(ConfigMap, child('by-label'), { owner: 'label' });
+    await ctx.in(hub).apply(ConfigMap, child('member'));
+    for (const { cache } of [manager, hub]) {
+      for (const name of ['by-reference', 'by-label', 'member'])
+        await cache.informers.at(-1).waitFor({ namespace, name }, Boolean);
+    }
+    await Promise.all([ctx.prune(ConfigMap), ctx.in(hub).prune(ConfigMap)]);
+  });
+  expect((await all()).map(({ metadata }) => metadata.name)).toEqual(
+    expect.arrayContaining(['by-label', 'by-reference', 'member']),
+  );
+});
+
+test("a removed cluster's informer cannot be read in a run", async () => {
+  const { manager, add, keys, start } = await twoClusters();
+  const east = add();
+  const settings = east.cache.informer(ConfigMap);
+  const inRun = onDemand(manager.controller(Secret).reads(settings));
+  const [key] = await keys('app');
+  await start();
+  await east.remove();
+  await expect(inRun(key, () => settings.list())).rejects.toThrow('the cluster "east" has been removed');
 });

@@ -256,27 +256,34 @@ test('a key that has gone to another replica keeps no retry, timer or tracked re
 });
 
 test('onGone and a finalizer run on the replica that has the key, and a child runs its owner there', async () => {
-  const { all, objects, runs, replica, ranOn } = await group();
+  const { all, namespaces, objects, runs, replica, ranOn } = await group();
   const ends = [];
+  const lasts = new Map();
   const operator = (identity) =>
     replica(identity, {
       declare: (controller) =>
         controller
           .owns(ConfigMap)
           .finalizer('example.com/clean', (_, ctx) => void ends.push(`${identity} cleaned ${ctx.key}`))
-          .onGone((_, ctx) => void ends.push(`${identity} heard ${ctx.key}`)),
+          .onGone(({ last }, ctx) => {
+            ends.push(`${identity} heard ${ctx.key}`);
+            lasts.set(`${identity} ${ctx.key}`, lasts.get(`${identity} ${ctx.key}`) ?? last);
+          }),
       reconcile: (object, ctx) => ctx.apply(ConfigMap, { metadata: { name: object.metadata.name }, data: { a: '1' } }),
     });
   const [a, b] = [await operator('a'), await operator('b')];
   const [stopA] = await Promise.all([a.start(), b.start()]);
   await settled(all, a, b);
-  const dataOf = (key) => admin.get(ConfigMap, key).then(({ data }) => data.a, String);
-  await expect.poll(() => Promise.all(all.map(dataOf))).toEqual(all.map(() => '1'));
+  const inOrder = async () => {
+    const lists = await Promise.all(namespaces.map((namespace) => admin.list(ConfigMap, { namespace })));
+    return lists.flatMap(({ items }) => items).filter(({ data }) => data.a === '1').length;
+  };
+  await expect.poll(inOrder).toBe(all.length);
   const [ofA, ofB] = [a.keys(), b.keys()];
 
   runs.length = 0;
   await Promise.all(all.map((key) => admin.patch(ConfigMap, key, { data: { a: 'drift' } })));
-  await expect.poll(() => Promise.all(all.map(dataOf))).toEqual(all.map(() => '1'));
+  await expect.poll(inOrder).toBe(all.length);
   expect([ranOn('a'), ranOn('b')]).toEqual([new Set(ofA), new Set(ofB)]);
 
   await Promise.all(objects.map((object) => admin.delete(Secret, object)));
@@ -285,7 +292,10 @@ test('onGone and a finalizer run on the replica that has the key, and a child ru
   await expect.poll(() => new Set(ends)).toEqual(new Set([...expected('a', ofA), ...expected('b', ofB)]));
   await stopA();
   await expect.poll(() => b.keys().length).toBe(all.length);
-  expect(ends.filter((end) => ofA.some((key) => end === `b cleaned ${key}`))).toEqual([]);
+  // The other replica's departures were not kept here, so a run of such a key knows no last state.
+  for (const key of ofA) b.controller.trigger(key);
+  await expect.poll(() => ofA.filter((key) => !lasts.has(`b ${key}`))).toEqual([]);
+  expect(ofA.filter((key) => lasts.get(`b ${key}`))).toEqual([]);
 });
 
 test('a replica that gains a key removes the orphans and releases the stranded object that the key had', async () => {
@@ -418,6 +428,14 @@ test('metrics, the debug page and inspect show who holds what', async () => {
   expect(elsewhere).toMatchObject({ state: 'standby', replica: 'b' });
   expect(shardsOf('b').split(',')).toContain(String(elsewhere.shard));
   expect((await admin.list(Lease, { namespace })).items).toHaveLength(1);
+});
+
+test('closing the client ends a sharded manager as a shutdown does', async () => {
+  const { manager, kube, run } = await (await group({ keys: 0 })).replica('a');
+  const running = run();
+  await expect.poll(() => manager.isLeader).toBe(true);
+  await kube.close();
+  await expect(running).resolves.toBeUndefined();
 });
 
 test('a manager takes leaderElection or sharding, and deploys several replicas with sharding', async () => {

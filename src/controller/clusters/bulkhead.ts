@@ -1,5 +1,6 @@
 // Keeps a slow or hung cluster from using up a controller's workers.
 import type { Blocker } from '../../cache/author.ts';
+import { onAbort } from '../../core/abort.ts';
 import type { Clock } from '../../core/clock.ts';
 import type { Run } from '../context/run.ts';
 
@@ -8,7 +9,10 @@ export const SLOW_CALL_MS = 250;
 /** With this many runs waiting for one slow cluster, further keys are held, and start again when there is room. */
 export const MAX_WAITING_RUNS = 32;
 
-type Caller = Pick<Run, 'worker' | 'putOff'>;
+/** A shutdown or a handover waits this much longer for a call that is overdue. All other keys may be waiting too. */
+const DRAIN_WAIT_MS = 1000;
+
+type Caller = Pick<Run, 'key' | 'worker' | 'draining' | 'putOff'>;
 
 /** The calls of one controller to one other cluster. */
 export class Bulkhead {
@@ -16,8 +20,8 @@ export class Bulkhead {
   readonly #cluster: string;
   /** The runs that have given up their worker for this cluster, each with its number of such calls. */
   readonly #waiting = new Map<Caller, number>();
-  /** Each resumes one held key, oldest first. */
-  readonly #held: (() => void)[] = [];
+  /** The held keys, oldest first, each with what resumes it. */
+  readonly #held = new Map<string, Blocker & { readonly resume: () => void }>();
   /** How many calls have been open for longer than `SLOW_CALL_MS`. */
   #overdue = 0;
   #cancelResume: (() => void) | undefined;
@@ -38,18 +42,23 @@ export class Bulkhead {
     };
     // Each key would otherwise hold a worker for `SLOW_CALL_MS` to learn what is already known.
     if (this.#overdue > 0 && !run.worker.hasEnded) {
-      if (this.#waiting.size >= MAX_WAITING_RUNS && !this.#waiting.has(run)) run.putOff([this.#room()]);
+      if (this.#waiting.size >= MAX_WAITING_RUNS && !this.#waiting.has(run)) run.putOff([this.#room(run.key)]);
       stepAside();
     }
-    const cancel = this.#clock.after(SLOW_CALL_MS, () => {
-      isOverdue = true;
-      this.#overdue++;
-      stepAside();
-    });
+    const cancels = [
+      this.#clock.after(SLOW_CALL_MS, () => {
+        isOverdue = true;
+        this.#overdue++;
+        stepAside();
+        cancels.push(
+          onAbort(run.draining, () => cancels.push(this.#clock.after(DRAIN_WAIT_MS, () => this.#cutShort(run)))),
+        );
+      }),
+    ];
     try {
       return await work();
     } finally {
-      cancel();
+      for (const cancel of cancels) cancel();
       if (isOverdue) this.#overdue--;
       if (isAside) {
         await run.worker.comeBack();
@@ -61,7 +70,26 @@ export class Bulkhead {
   /** Resumes every held key. */
   stop(): void {
     this.#cancelResume?.();
-    for (const resume of this.#held.splice(0)) resume();
+    this.#resume(Infinity);
+  }
+
+  /** The key's next holder runs it again, so this is no failure. */
+  #cutShort(run: Caller): void {
+    const describe = (): string => `the cluster ${JSON.stringify(this.#cluster)} is slow, and the key must be given up`;
+    try {
+      run.putOff([{ confirmed: Promise.resolve(), describe }]);
+    } catch {
+      // The run hears of it through its signal.
+    }
+  }
+
+  #resume(count: number): void {
+    let left = count;
+    for (const [key, { resume }] of this.#held) {
+      if (left-- <= 0) return;
+      this.#held.delete(key);
+      resume();
+    }
   }
 
   #count(run: Caller, change: number): void {
@@ -70,14 +98,20 @@ export class Bulkhead {
     else this.#waiting.delete(run);
   }
 
-  #room(): Blocker {
-    const confirmed = new Promise<void>((resolve) => this.#held.push(resolve));
+  /** A key that runs again while it is held keeps its place and its blocker. */
+  #room(key: string): Blocker {
+    const known = this.#held.get(key);
+    if (known) return known;
+    let resume = (): void => {};
+    const confirmed = new Promise<void>((resolve) => {
+      resume = resolve;
+    });
+    const describe = (): string =>
+      `${MAX_WAITING_RUNS} runs already wait for an answer from the cluster ${JSON.stringify(this.#cluster)}`;
+    const blocker = { confirmed, describe, resume };
+    this.#held.set(key, blocker);
     this.#resumeSoon();
-    const cluster = JSON.stringify(this.#cluster);
-    return {
-      confirmed,
-      describe: () => `${MAX_WAITING_RUNS} runs already wait for an answer from the cluster ${cluster}`,
-    };
+    return blocker;
   }
 
   /** Resuming all keys whenever there is room for one would make each of them start, and be put off, many times. */
@@ -85,8 +119,8 @@ export class Bulkhead {
     this.#cancelResume ??= this.#clock.after(SLOW_CALL_MS, () => {
       this.#cancelResume = undefined;
       const room = this.#overdue === 0 ? 8 * MAX_WAITING_RUNS : Math.max(0, MAX_WAITING_RUNS - this.#waiting.size);
-      for (const resume of this.#held.splice(0, room)) resume();
-      if (this.#held.length > 0) this.#resumeSoon();
+      this.#resume(room);
+      if (this.#held.size > 0) this.#resumeSoon();
     });
   }
 }

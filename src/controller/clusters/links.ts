@@ -1,4 +1,5 @@
 // A running controller's links to the clusters other than its own, and which keys use which.
+import { StoppedError } from '../../core/errors.ts';
 import type { WorkQueue } from '../../queue/work-queue.ts';
 import { type Definition, definitionIn } from '../definition.ts';
 import type { TriggerSink, TriggerSource } from '../source.ts';
@@ -45,8 +46,9 @@ export class ClusterLinks implements TriggerSource {
   linkTo(cluster: ManagedCluster): ClusterLink {
     const known = this.#links.get(cluster);
     if (known) return known;
+    if (!this.#sink) throw new StoppedError(`the controller "${this.#definition.name}" has stopped`);
     const definition = definitionIn(this.#definition, cluster);
-    const link = new ClusterLink(definition, this.#sink as TriggerSink, definition.clock, this.#queue.newRetryLimit());
+    const link = new ClusterLink(definition, this.#sink, definition.clock, this.#queue.newRetryLimit());
     this.#links.set(cluster, link);
     return link;
   }

@@ -6,7 +6,6 @@ import { listOf } from '../../core/text.ts';
 import type { TokenBucket } from '../../core/token-bucket.ts';
 import type { Cache } from '../caches.ts';
 import type { Run } from '../context/run.ts';
-import { WantedChildren } from '../context/wanted-children.ts';
 import type { ReadRecorder } from '../tracking/tracked-reads.ts';
 import type { ManagedCluster } from './cluster.ts';
 import type { ClusterLink } from './link.ts';
@@ -116,7 +115,17 @@ export class Visits {
     return {
       scope,
       link,
-      run: { ...own, kube, definition, restMapper, signal, guard, writer, reads, wanted: new WantedChildren() },
+      run: {
+        ...own,
+        kube,
+        definition,
+        restMapper,
+        signal,
+        guard,
+        writer,
+        reads,
+        wanted: own.wanted.inAnotherCluster(),
+      },
       call: (work) =>
         bulkhead.call(own, work).catch((error) => {
           this.retries = link.retries;

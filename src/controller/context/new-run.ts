@@ -12,7 +12,8 @@ import type { Run } from './run.ts';
 import { WantedChildren } from './wanted-children.ts';
 import { Writer } from './writer.ts';
 
-export interface RunSetup extends Pick<Run, 'key' | 'reasons' | 'failures' | 'reads' | 'visits' | 'worker'> {
+export interface RunSetup
+  extends Pick<Run, 'key' | 'reasons' | 'failures' | 'reads' | 'visits' | 'worker' | 'draining'> {
   readonly definition: Definition;
   /** The scope of the run's signal. */
   readonly scope: Scope;
@@ -44,6 +45,7 @@ export function newRun(setup: RunSetup): Run {
     reads: setup.reads,
     visits: setup.visits,
     worker: setup.worker,
+    draining: setup.draining,
     logger: withFields(kube.logger, source),
     report: (error) => setup.report(error, source),
     writer: new Writer({ tracker: cache.writes, signal, guard, author, fieldManager: definition.fieldManager }),

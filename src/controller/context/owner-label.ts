@@ -4,6 +4,7 @@ import { keyOf, nameOf } from '../../api/key.ts';
 import { isDnsLabel } from '../../api/names.ts';
 import type { KubeObject } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
+import { type Definition, isRemote } from '../definition.ts';
 import { controllerOf, type Owner } from './ownership.ts';
 
 const UID_LABEL = 'kinform.dev/owner-uid';
@@ -69,6 +70,17 @@ export function keyOfLabelOwner(resource: Resource, identity: string | undefined
 /** The ID of the cluster that a child's owner is in. Undefined if that is the child's own. */
 export function ownerClusterOf({ metadata }: KubeObject): string | undefined {
   return metadata.annotations?.[CLUSTER_ANNOTATION];
+}
+
+/**
+ * Whether a child that is owned by label may be one that the controller wrote in the definition's cluster. An owner of
+ * the same kind and name in any other cluster is another owner.
+ */
+export function isMarkedFor(definition: Definition, child: KubeObject): boolean {
+  const marked = ownerClusterOf(child);
+  if (!isRemote(definition)) return marked === undefined;
+  const { id = marked } = definition.primaryCluster;
+  return marked !== undefined && (marked === id || marked === UNKNOWN_CLUSTER || id === UNKNOWN_CLUSTER);
 }
 
 /** The UID of whoever controls an object, by reference or by label. */

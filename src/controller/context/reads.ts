@@ -5,8 +5,9 @@ import type { Read } from '../../cache/read-check.ts';
 import type { ListFilter } from '../../cache/types.ts';
 import { UsageError } from '../../core/errors.ts';
 import { type Cache, covers, holdsChildrenIn, isWhole, selects } from '../caches.ts';
+import { isRemote } from '../definition.ts';
 import type { Watchable } from '../types.ts';
-import { BY_LABEL_OWNER, identityOf, ownerUidOf } from './owner-label.ts';
+import { BY_LABEL_OWNER, identityOf, isMarkedFor, ownerUidOf } from './owner-label.ts';
 import { BY_CONTROLLER, controllerUidOf } from './ownership.ts';
 import { type Run, targetOf } from './run.ts';
 
@@ -43,7 +44,7 @@ export function owned(run: Run, { metadata: { namespace, uid } }: KubeObject, so
   const found = caches.flatMap((cache) => {
     const holdsChildren = (within: string | undefined): boolean => holdsChildrenIn(within, cache, caches, children);
     const objects: KubeObject[][] = [];
-    if (holdsChildren(namespace)) {
+    if (holdsChildren(namespace) && !isRemote(run.definition)) {
       run.reads.record(cache, { type: 'index', namespace, index: BY_CONTROLLER, value: uid });
       // A cache that is only tracked gets this index when it is first needed.
       objects.push(cache.addIndex(BY_CONTROLLER, controllerUidOf).byIndexIn(namespace, BY_CONTROLLER, uid));
@@ -54,7 +55,9 @@ export function owned(run: Run, { metadata: { namespace, uid } }: KubeObject, so
       const labelled = ownsByLabel
         ? cache.byIndex(BY_LABEL_OWNER, identity)
         : cache.indexes.get(BY_LABEL_OWNER, identity);
-      objects.push(labelled.filter((child) => ownerUidOf(cache.resource, child) === uid));
+      objects.push(
+        labelled.filter((child) => ownerUidOf(cache.resource, child) === uid && isMarkedFor(run.definition, child)),
+      );
     }
     return objects.flat().filter((child) => holdsChildren(child.metadata.namespace));
   });

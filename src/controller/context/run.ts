@@ -25,6 +25,8 @@ export interface Run extends Pick<KeyContext, 'key' | 'reasons' | 'failures' | '
   readonly wanted: WantedChildren;
   readonly visits: Visits;
   readonly worker: WorkerSlot;
+  /** Aborts when a shutdown or a handover begins to wait for this run. */
+  readonly draining: AbortSignal;
   /** Ends the run, even if the reconciler catches the error. The key runs again once the first blocker is confirmed. */
   readonly putOff: (blockers: readonly Blocker[]) => never;
   /** What the key must wait for, if the run was put off. */

@@ -2,12 +2,30 @@ import { keyOf, type ObjectRef } from '../../api/key.ts';
 import type { KubeObject } from '../../api/object.ts';
 import { qualifiedName, type Resource } from '../../api/resource.ts';
 
-/** What one run has applied or created, which is what `prune` keeps. */
+/** A run's applies and creates in all clusters, since a failure in one may keep it from applying children in another. */
+interface Writes {
+  failure?: { readonly error: unknown };
+  readonly open: Set<Promise<unknown>>;
+}
+
+/** What one run has applied or created in one cluster, which is what `prune` keeps. */
 export class WantedChildren {
-  /** The first error of an apply or a create, whether or not the reconciler caught it. */
-  failure: { readonly error: unknown } | undefined;
   readonly #wanted = new Set<string>();
-  readonly #open = new Set<Promise<unknown>>();
+  readonly #writes: Writes;
+
+  constructor(writes: Writes = { open: new Set() }) {
+    this.#writes = writes;
+  }
+
+  /** The first error of an apply or a create, whether or not the reconciler caught it. */
+  get failure(): Writes['failure'] {
+    return this.#writes.failure;
+  }
+
+  /** The same run's children in another cluster. */
+  inAnotherCluster(): WantedChildren {
+    return new WantedChildren(this.#writes);
+  }
 
   want(resource: Resource, ref: ObjectRef): void {
     this.#wanted.add(idOf(resource, ref));
@@ -19,20 +37,20 @@ export class WantedChildren {
 
   /** Follows an apply or a create to its end. An error for which `isHarmless` holds is no `failure`. */
   async follow(write: Promise<KubeObject>, isHarmless?: (error: unknown) => boolean): Promise<KubeObject> {
-    this.#open.add(write);
+    this.#writes.open.add(write);
     try {
       return await write;
     } catch (error) {
-      if (!isHarmless?.(error)) this.failure ??= { error };
+      if (!isHarmless?.(error)) this.#writes.failure ??= { error };
       throw error;
     } finally {
-      this.#open.delete(write);
+      this.#writes.open.delete(write);
     }
   }
 
   /** Resolves once no apply or create is under way. */
   async settled(): Promise<void> {
-    while (this.#open.size > 0) await Promise.allSettled(this.#open);
+    while (this.#writes.open.size > 0) await Promise.allSettled(this.#writes.open);
   }
 }
 
