@@ -4,6 +4,19 @@ import type { Unconfirmed } from './read-check.ts';
 /** Something that must end before its author goes on. */
 export type Blocker = Pick<Unconfirmed, 'confirmed' | 'describe'>;
 
+/** A blocker that its maker ends. */
+export interface OpenBlocker extends Blocker {
+  readonly end: () => void;
+}
+
+export function openBlocker(describe: () => string): OpenBlocker {
+  let end = (): void => {};
+  const confirmed = new Promise<void>((resolve) => {
+    end = resolve;
+  });
+  return { confirmed, describe, end };
+}
+
 /** A write whose watch event, its echo, may still come. */
 export interface Written {
   readonly uid: string;

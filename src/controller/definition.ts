@@ -31,9 +31,9 @@ export function declaredNeed(
   options: NeedsOptions,
   usualNamespaces: Need['namespaces'],
 ): Need {
-  checkKnown('needs', options, ['subresource', 'namespaces']);
-  const { subresource, namespaces } = options;
-  return { resource, subresource, verbs, namespaces: () => namespaces ?? usualNamespaces() };
+  checkKnown('needs', options, ['subresource', 'name', 'namespaces']);
+  const { subresource, name, namespaces } = options;
+  return { resource, subresource, name, verbs, namespaces: () => namespaces ?? usualNamespaces() };
 }
 
 export interface Finalizer {

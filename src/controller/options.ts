@@ -53,7 +53,7 @@ export interface FinalizerOptions {
 export interface ErrorSource {
   readonly controller?: string;
   readonly key?: string;
-  /** The added cluster whose informer's handler, transform or indexer failed. */
+  /** The other cluster in which a request failed, or an informer's handler, transform or indexer. */
   readonly cluster?: string;
   /** The path of the webhook whose function failed. */
   readonly webhook?: string;
@@ -62,5 +62,7 @@ export interface ErrorSource {
 /** The options of `needs`. */
 export interface NeedsOptions {
   readonly subresource?: string | undefined;
+  /** Limits the verbs to the object of this name. */
+  readonly name?: string | undefined;
   readonly namespaces?: readonly string[] | undefined;
 }

@@ -164,7 +164,10 @@ export interface KeyContext {
  */
 export interface ClusterContext
   extends Pick<KeyContext, 'get' | 'list' | 'served' | 'apply' | 'create' | 'update' | 'patch' | 'delete'> {
-  /** Whether the controller's caches of this cluster are synced. The key runs again when the answer changes. */
+  /**
+   * False while one of the controller's caches of this cluster is failing. The key runs again when the answer changes.
+   * While a first list is under way and has not failed, asking puts the run off.
+   */
   readonly ready: boolean;
 }
 

@@ -104,7 +104,8 @@ export class Clusters implements ClusterSet {
       throw new UsageError(`a cluster needs a name of 1 to ${MAX_NAME_LENGTH} characters`);
     }
     if (this.all.some((cluster) => cluster.name === name)) {
-      throw new UsageError(`there is already a cluster named ${JSON.stringify(name)}`);
+      const which = name === this.home.name ? ", the manager's own" : '';
+      throw new UsageError(`there is already a cluster named ${JSON.stringify(name)}${which}`);
     }
     if (!(kube instanceof Kube)) throw new UsageError('addCluster takes a name and a client; await connect() for one');
     kube.closed.throwIfAborted();

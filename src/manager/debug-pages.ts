@@ -47,14 +47,23 @@ function indexPage(controllers: readonly Inspectable[], work: Work, { added }: C
   });
 }
 
-/** A list of shards is given on one line. */
 function shardingOf({ view, held, draining }: ShardStanding): object {
-  const replicas = view.replicas.map(({ identity, shards }) => ({
+  const seen = view();
+  const replicas = seen.replicas.map(({ identity, shards }) => ({
     identity,
     count: shards.length,
-    shards: shards.join(),
+    shards: ranges(shards),
   }));
-  return { ...view, replicas, held: held.join(), draining: draining.join() };
+  return { ...seen, replicas, held: ranges(held()), draining: ranges(draining()) };
+}
+
+/** Sorted numbers on one line, as in `0-3,7`. */
+function ranges(numbers: readonly number[]): string {
+  const parts = numbers.map((number, index) => {
+    if (numbers[index - 1] !== number - 1) return `,${number}`;
+    return numbers[index + 1] === number + 1 ? '' : `-${number}`;
+  });
+  return parts.join('').slice(1);
 }
 
 function keyPage(controllers: readonly Inspectable[], query: URLSearchParams): Page {

@@ -13,8 +13,10 @@ export function partsOf(work: Work, definition: Definition, key?: string): LoopP
 
 export function inspectKey(work: Work, definition: Definition, key: string): Inspection {
   const inspection = inspect(definition, partsOf(work, definition, key), key);
-  if (!work.shards) return inspection;
+  const view = work.shards?.view();
+  // A replica that disagrees may count the shards in another way than the group.
+  if (!work.shards || !view || view.state === 'disagrees') return inspection;
   const shard = work.shards.shardOf(key);
-  const replica = work.shards.view.replicas.find(({ shards }) => shards.includes(shard))?.identity;
+  const replica = view.replicas.find(({ shards }) => shards.includes(shard))?.identity;
   return { ...inspection, shard, ...(replica !== undefined && { replica }) };
 }

@@ -1,8 +1,10 @@
 // With sharding, every replica runs the controllers, each for the keys of its own shards. One also runs the leader's tasks.
+import { keyOf } from '../api/key.ts';
 import type { Definition } from '../controller/definition.ts';
 import type { Loop } from '../controller/loop.ts';
 import { type Fence, onAbort } from '../core/abort.ts';
 import { StoppedError, TimeoutError } from '../core/errors.ts';
+import { type Logger, withFields } from '../core/logger.ts';
 import type { ShardGroup } from '../election/shards/group.ts';
 import type { HeldPart } from '../election/shards/types.ts';
 import { HeldShard } from './held-shard.ts';
@@ -11,7 +13,9 @@ import { catchUp, loopTasks, newLoops, type ShardStanding, tasksAfter, type Work
 
 export class ShardedWork implements Work {
   loops: ReadonlyMap<Definition, Loop> = new Map();
+  readonly shards: ShardStanding;
   readonly #setup: WorkSetup;
+  readonly #logger: Logger;
   readonly #group: ShardGroup;
   readonly #held = new Map<number, HeldShard>();
   #leadership: HeldPart | undefined;
@@ -21,6 +25,14 @@ export class ShardedWork implements Work {
   constructor(setup: WorkSetup, group: ShardGroup) {
     this.#setup = setup;
     this.#group = group;
+    this.#logger = withFields(setup.clusters.home.kube.logger, { lease: keyOf(group.settings) });
+    this.shards = {
+      view: () => group.view,
+      held: () => this.#numbers(false),
+      draining: () => this.#numbers(true),
+      gains: () => this.#gains,
+      shardOf: (key) => group.shardOf(key),
+    };
   }
 
   get lease(): Work['lease'] {
@@ -38,13 +50,6 @@ export class ShardedWork implements Work {
 
   get leader(): string | undefined {
     return this.#group.view.leader;
-  }
-
-  get shards(): ShardStanding {
-    const numbers = (isLeaving: boolean): number[] =>
-      [...this.#held].flatMap(([number, shard]) => (shard.isLeaving === isLeaving ? number : [])).sort((a, b) => a - b);
-    const shardOf = (key: string): number => this.#group.shardOf(key);
-    return { view: this.#group.view, held: numbers(false), draining: numbers(true), gains: this.#gains, shardOf };
   }
 
   runs(key?: string): boolean {
@@ -77,6 +82,11 @@ export class ShardedWork implements Work {
     return shard?.isLeaving ? undefined : shard;
   };
 
+  #numbers(isLeaving: boolean): number[] {
+    const numbers = [...this.#held].flatMap(([number, shard]) => (shard.isLeaving === isLeaving ? number : []));
+    return numbers.sort((a, b) => a - b);
+  }
+
   #gain(parts: readonly HeldPart[], setup: GroupSetup, manager: Fence): void {
     const gained = new Set(parts.map(({ part }) => part));
     const isGained = (key: string): boolean => gained.has(this.#group.shardOf(key));
@@ -86,7 +96,10 @@ export class ShardedWork implements Work {
       if (part.part === 'leader') void this.#lead(part, setup, caughtUp);
       else this.#hold(part.part, part, setup, manager);
     }
-    if (parts.some(({ part }) => part !== 'leader')) for (const loop of this.loops.values()) loop.gain(isGained);
+    const count = gained.size - Number(gained.has('leader'));
+    if (count === 0) return;
+    this.#logger.info({ count, held: this.#numbers(false).length }, 'gained shards');
+    for (const loop of this.loops.values()) loop.gain(isGained);
   }
 
   #hold(number: number, part: HeldPart, setup: GroupSetup, manager: Fence): void {
@@ -110,12 +123,14 @@ export class ShardedWork implements Work {
     this.#willShed = true;
     queueMicrotask(() => {
       this.#willShed = false;
+      this.#logger.info({ held: this.#numbers(false).length }, 'handing shards over');
       for (const loop of this.loops.values()) loop.shed();
     });
   }
 
   async #lead(part: HeldPart, setup: GroupSetup, caughtUp: Promise<void>): Promise<void> {
     this.#leadership = part;
+    this.#logger.info({}, 'became the leader');
     const group = new RunnableGroup({ ...setup, stopping: part.leaving }, part);
     await group.run(tasksAfter(caughtUp, this.#setup.declared.tasks.leader));
     this.#leadership = undefined;

@@ -33,13 +33,13 @@ export interface Work {
 
 /** Who holds what, for metrics, the debug page and `inspect`. */
 export interface ShardStanding {
-  readonly view: ShardView;
+  view(): ShardView;
   /** The shards whose keys this process runs now. */
-  readonly held: readonly number[];
+  held(): number[];
   /** The shards that it is about to hand over. */
-  readonly draining: readonly number[];
+  draining(): number[];
   /** How many shards it has gained since its start. */
-  readonly gains: number;
+  gains(): number;
   shardOf(key: string): number;
 }
 

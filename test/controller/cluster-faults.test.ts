@@ -228,3 +228,56 @@ test('onGone does not wait for the removal of an orphan in a cluster that hangs'
   await expect.poll(() => hung.hits).toBe(1);
   await expect.poll(() => gone).toContain('app');
 });
+
+test('a cluster whose first list is slow is not taken for down, and one whose first list fails is', async () => {
+  const { manager, there, add, another, keys, start } = await twoClusters();
+  const west = await another();
+  const answers = [];
+  const controller = manager
+    .controller(Secret)
+    .reads(add().cache.informer(ConfigMap))
+    .reads(add('west', west.kube).cache.informer(ConfigMap))
+    .reconcile(({ metadata: { name } }, ctx) => void answers.push([name, ctx.in(name).ready]));
+  there.proxy.partition();
+  west.proxy.inject({ respond: { status: 503 } });
+  const [slow] = await keys('east', 'west');
+  await start();
+  await expect.poll(() => answers).toEqual([['west', false]]);
+  expect(controller.inspect(slow).waitingFor).toContain('are reading their first list');
+  there.proxy.heal();
+  await expect.poll(() => answers.slice(1)).toEqual([['east', true]]);
+});
+
+test('a run that found a cluster ready stops waiting for its write once the cluster is known to be down', async () => {
+  const { manager, there, add, keys, start, errors } = await twoClusters();
+  const east = add();
+  const settings = east.cache.informer(ConfigMap);
+  const skipped = [];
+  const controller = manager
+    .controller(Secret)
+    .reads(settings)
+    .reconcile(async (secret, ctx) => {
+      if (ctx.key.includes('careful') && !ctx.in(east).ready) skipped.push(ctx.key);
+      else await ctx.in(east).create(ConfigMap, copyOf(secret), { ...unowned, timeoutMs: 3_600_000 });
+    });
+  const hung = there.proxy.inject({ match: ({ method }) => method === 'POST', hang: true });
+  const [careful, blunt] = await keys('a-careful', 'b-blunt', 'c-last');
+  await start();
+  await expect.poll(() => hung.hits).toBe(3);
+
+  there.proxy.inject({ match: ({ method }) => method === 'GET', respond: { status: 503 } });
+  settings.relist().catch(() => {});
+  await expect.poll(() => skipped).toEqual([careful]);
+  expect([controller.inspect(blunt).state, errors]).toEqual(['running', []]);
+});
+
+test('a failure in another cluster is reported with its name', async () => {
+  const sources = [];
+  const { manager, add, keys, start } = await twoClusters({ onError: (_, source) => sources.push(source) });
+  const east = add();
+  const nowhere = { metadata: { namespace: 'missing', name: 'copy' } };
+  manager.controller(Secret).reconcile((_, ctx) => ctx.in(east).create(ConfigMap, nowhere));
+  const [key] = await keys('app');
+  await start();
+  await expect.poll(() => sources[0]).toEqual({ controller: 'secret', key, cluster: 'east' });
+});

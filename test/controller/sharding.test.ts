@@ -426,7 +426,7 @@ test('metrics, the debug page and inspect show who holds what', async () => {
   expect(sharding.held).toBe(shardsOf('a'));
   const elsewhere = a.controller.inspect(b.keys()[0]);
   expect(elsewhere).toMatchObject({ state: 'standby', replica: 'b' });
-  expect(shardsOf('b').split(',')).toContain(String(elsewhere.shard));
+  expect([shardsOf('a'), shardsOf('b'), elsewhere.shard > 7]).toEqual(['0-7', '8-15', true]);
   expect((await admin.list(Lease, { namespace })).items).toHaveLength(1);
 });
 

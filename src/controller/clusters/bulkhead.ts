@@ -1,5 +1,5 @@
 // Keeps a slow or hung cluster from using up a controller's workers.
-import type { Blocker } from '../../cache/author.ts';
+import { type Blocker, type OpenBlocker, openBlocker } from '../../cache/author.ts';
 import { onAbort } from '../../core/abort.ts';
 import type { Clock } from '../../core/clock.ts';
 import type { Run } from '../context/run.ts';
@@ -21,7 +21,7 @@ export class Bulkhead {
   /** The runs that have given up their worker for this cluster, each with its number of such calls. */
   readonly #waiting = new Map<Caller, number>();
   /** The held keys, oldest first, each with what resumes it. */
-  readonly #held = new Map<string, Blocker & { readonly resume: () => void }>();
+  readonly #held = new Map<string, OpenBlocker>();
   /** How many calls have been open for longer than `SLOW_CALL_MS`. */
   #overdue = 0;
   #cancelResume: (() => void) | undefined;
@@ -73,9 +73,14 @@ export class Bulkhead {
     this.#resume(Infinity);
   }
 
-  /** The key's next holder runs it again, so this is no failure. */
+  /** Puts off the runs of these keys that are waiting for the cluster. */
+  cutShort(includes: (key: string) => boolean): void {
+    for (const run of [...this.#waiting.keys()]) if (includes(run.key) && !run.worker.hasEnded) this.#cutShort(run);
+  }
+
+  /** The key runs again, here or in its next holder, so this is no failure. */
   #cutShort(run: Caller): void {
-    const describe = (): string => `the cluster ${JSON.stringify(this.#cluster)} is slow, and the key must be given up`;
+    const describe = (): string => `the cluster ${JSON.stringify(this.#cluster)} does not answer`;
     try {
       run.putOff([{ confirmed: Promise.resolve(), describe }]);
     } catch {
@@ -85,10 +90,10 @@ export class Bulkhead {
 
   #resume(count: number): void {
     let left = count;
-    for (const [key, { resume }] of this.#held) {
+    for (const [key, { end }] of this.#held) {
       if (left-- <= 0) return;
       this.#held.delete(key);
-      resume();
+      end();
     }
   }
 
@@ -102,13 +107,10 @@ export class Bulkhead {
   #room(key: string): Blocker {
     const known = this.#held.get(key);
     if (known) return known;
-    let resume = (): void => {};
-    const confirmed = new Promise<void>((resolve) => {
-      resume = resolve;
-    });
-    const describe = (): string =>
-      `${MAX_WAITING_RUNS} runs already wait for an answer from the cluster ${JSON.stringify(this.#cluster)}`;
-    const blocker = { confirmed, describe, resume };
+    const cluster = JSON.stringify(this.#cluster);
+    const blocker = openBlocker(
+      () => `${MAX_WAITING_RUNS} runs already wait for an answer from the cluster ${cluster}`,
+    );
     this.#held.set(key, blocker);
     this.#resumeSoon();
     return blocker;

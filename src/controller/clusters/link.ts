@@ -1,4 +1,5 @@
 // What a running controller keeps for one cluster other than its own.
+import { type Blocker, type OpenBlocker, openBlocker } from '../../cache/author.ts';
 import type { Clock } from '../../core/clock.ts';
 import { withFields } from '../../core/logger.ts';
 import type { TokenBucket } from '../../core/token-bucket.ts';
@@ -7,6 +8,7 @@ import type { Definition } from '../definition.ts';
 import type { TriggerSink } from '../source.ts';
 import { TrackedReads } from '../tracking/tracked-reads.ts';
 import { Bulkhead } from './bulkhead.ts';
+import { type Health, healthOf } from './unsynced.ts';
 
 export class ClusterLink {
   /** The controller's declarations in this cluster. They may grow while it runs. */
@@ -15,13 +17,15 @@ export class ClusterLink {
   readonly bulkhead: Bulkhead;
   /** Paces the retries of the runs that failed here, which would otherwise put off those of every other key. */
   readonly retries: TokenBucket;
-  /** The keys whose last run asked whether the cluster is ready. */
-  readonly readyReaders = new Set<string>();
+  /** The keys whose last run asked whether the cluster is ready, each with the answer that it got. */
+  readonly readyReaders = new Map<string, boolean>();
+  /** Of the controller's caches here. */
+  health: Health;
   readonly #sink: TriggerSink;
   readonly #stops: (() => void)[];
   readonly #followed = new Set<Cache>();
   #startedSources = 0;
-  #wasReady: boolean;
+  #start: OpenBlocker | undefined;
 
   constructor(definition: Definition, sink: TriggerSink, clock: Clock, retries: TokenBucket) {
     const { name: cluster, kube } = definition.cluster;
@@ -30,13 +34,15 @@ export class ClusterLink {
     this.bulkhead = new Bulkhead(clock, cluster);
     this.retries = retries;
     this.#sink = inCluster({ ...sink, kube, logger: withFields(sink.logger, { cluster }) }, cluster);
-    this.#stops = [this.tracked.start(this.#sink), () => this.bulkhead.stop()];
-    this.#wasReady = this.ready;
+    this.#stops = [this.tracked.start(this.#sink), () => this.bulkhead.stop(), () => this.#endStart()];
+    this.health = healthOf(definition.caches);
   }
 
-  /** Whether a read of any of the controller's caches here would be answered. */
-  get ready(): boolean {
-    return [...this.definition.caches].every(({ freshness: { state } }) => state === 'synced' || state === 'stopped');
+  /** Resolves once the health is no longer `starting`. */
+  get started(): Blocker {
+    const cluster = JSON.stringify(this.definition.cluster.name);
+    this.#start ??= openBlocker(() => `the caches of the cluster ${cluster} are reading their first list`);
+    return this.#start;
   }
 
   /** Starts whatever has been declared since the last call. */
@@ -46,20 +52,31 @@ export class ClusterLink {
     for (const source of sources.slice(this.#startedSources)) this.#stops.push(source.start(this.#sink));
     this.#startedSources = sources.length;
     for (const cache of caches) {
-      if (!this.#followed.has(cache)) this.#stops.push(cache.onFreshness(() => this.#checkReady()));
+      if (!this.#followed.has(cache)) this.#stops.push(cache.onFreshness(() => this.#checkHealth()));
       this.#followed.add(cache);
     }
-    this.#checkReady();
+    this.#checkHealth();
   }
 
   stop(): void {
     for (const stop of this.#stops.splice(0)) stop();
   }
 
-  #checkReady(): void {
-    if (this.ready === this.#wasReady) return;
-    this.#wasReady = this.ready;
-    for (const key of [...this.readyReaders]) this.#sink.note(key, { reason: { type: 'updated' } });
+  #checkHealth(): void {
+    const health = healthOf(this.definition.caches);
+    if (health === this.health) return;
+    this.health = health;
+    if (health === 'starting') return;
+    this.#endStart();
+    const misled = [...this.readyReaders].flatMap(([key, answer]) => (answer === (health === 'ready') ? [] : key));
+    for (const key of misled) this.#sink.note(key, { reason: { type: 'updated' } });
+    // These runs would have left the cluster alone, so they need not wait for their requests to time out.
+    if (health === 'down') this.bulkhead.cutShort((key) => this.readyReaders.get(key) === true);
+  }
+
+  #endStart(): void {
+    this.#start?.end();
+    this.#start = undefined;
   }
 }
 

@@ -26,3 +26,15 @@ export function untilSynced(cache: Cache, cluster: string): Blocker {
   blockers.set(cache, blocker);
   return blocker;
 }
+
+/** `starting` is a first list that is under way and has not failed, of which it is too early to say either. */
+export type Health = 'ready' | 'starting' | 'down';
+
+export function healthOf(caches: Iterable<Cache>): Health {
+  let health: Health = 'ready';
+  for (const { freshness } of caches) {
+    if (freshness.state === 'stale' || (freshness.state === 'syncing' && freshness.error)) return 'down';
+    if (freshness.state === 'syncing') health = 'starting';
+  }
+  return health;
+}

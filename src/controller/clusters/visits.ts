@@ -29,6 +29,8 @@ export interface Visit {
 export class Visits {
   /** The retry limit of the cluster in which a call of this run last failed. */
   retries: TokenBucket | undefined;
+  /** The errors of this run's calls to other clusters, each with the cluster's name. */
+  failures: Map<unknown, string> | undefined;
   readonly #links: ClusterLinks;
   readonly #key: string;
   /** The links that earlier runs used, and then those of this one. */
@@ -80,8 +82,9 @@ export class Visits {
 
   /** Whether the cluster is ready. The key runs again when that changes. */
   isReady(link: ClusterLink): boolean {
-    if (!this.#hasEnded) link.readyReaders.add(this.#key);
-    return link.ready;
+    const isReady = link.health === 'ready';
+    if (!this.#hasEnded) link.readyReaders.set(this.#key, isReady);
+    return isReady;
   }
 
   end(outcome: Parameters<ReadRecorder['end']>[0]): void {
@@ -89,7 +92,7 @@ export class Visits {
     for (const reads of this.#recorders.values()) reads.end(outcome);
     for (const { scope } of this.#visits.values()) scope.dispose();
     // A key without an object keeps nothing, unless it has yet to remove children in a cluster that is not ready.
-    const isAwaited = (link: ClusterLink): boolean => link.readyReaders.has(this.#key) && !link.ready;
+    const isAwaited = (link: ClusterLink): boolean => link.readyReaders.get(this.#key) === false;
     const kept = [...(outcome === 'failed' ? this.#recorders : this.#visits).keys()].filter(
       (link) => !link.definition.cluster.removed.aborted && (outcome !== 'gone' || isAwaited(link)),
     );
@@ -129,6 +132,7 @@ export class Visits {
       call: (work) =>
         bulkhead.call(own, work).catch((error) => {
           this.retries = link.retries;
+          this.failures = (this.failures ?? new Map()).set(error, name);
           throw error;
         }),
       checkSynced: (read: Cache): void => {

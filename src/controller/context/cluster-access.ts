@@ -39,7 +39,11 @@ export function accessTo(own: Run, owner: Owner | undefined, cluster: ManagedClu
   return {
     run,
     reconciled: owner?.object,
-    isReady: () => own.visits.isReady(link),
+    isReady: () => {
+      // Every start of a process would otherwise pass for an outage.
+      if (link.health === 'starting' && !own.worker.hasEnded) own.putOff([link.started]);
+      return own.visits.isReady(link);
+    },
     readable: (source) => {
       if (!('subscribe' in source)) declareOnFirstUse(run.definition, source);
       for (const cache of declaredCaches(run.definition.caches, source)) checkSynced(cache);

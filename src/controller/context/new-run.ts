@@ -47,7 +47,10 @@ export function newRun(setup: RunSetup): Run {
     worker: setup.worker,
     draining: setup.draining,
     logger: withFields(kube.logger, source),
-    report: (error) => setup.report(error, source),
+    report: (error) => {
+      const cluster = setup.visits.failures?.get(error);
+      setup.report(error, cluster ? { ...source, cluster } : source);
+    },
     writer: new Writer({ tracker: cache.writes, signal, guard, author, fieldManager: definition.fieldManager }),
     // The signal's reason is reported once, as the run's own failure.
     calls: new Calls(signal, author, (error) => error === signal.reason || setup.onUnawaited(run, error)),

@@ -18,20 +18,25 @@ export function defineLeaseMetrics(shared: SharedRegistry): void {
       merge,
       ofShards((shards) => [[{}, read(shards)]]),
     );
-  gauge('kinform_shards_held', 'Shards whose keys this process runs.', add, ({ held }) => held.length);
-  gauge('kinform_shards_draining', 'Shards that this process is handing over.', add, ({ draining }) => draining.length);
-  gauge('kinform_shards_unassigned', 'Shards that no replica holds.', Math.max, ({ view }) => view.unassigned);
+  gauge('kinform_shards_held', 'Shards whose keys this process runs.', add, ({ held }) => held().length);
+  gauge(
+    'kinform_shards_draining',
+    'Shards that this process is handing over.',
+    add,
+    ({ draining }) => draining().length,
+  );
+  gauge('kinform_shards_unassigned', 'Shards that no replica holds.', Math.max, ({ view }) => view().unassigned);
   gauge('kinform_shards_disagreement', "1 while this process's settings are not the group's.", Math.max, ({ view }) =>
-    Number(view.state === 'disagrees'),
+    Number(view().state === 'disagrees'),
   );
   shared.gauge(
     'kinform_shards_assigned',
     'Shards of each replica, as this process last saw them.',
     ['name', 'replica'],
     Math.max,
-    ofShards(({ view }) => view.replicas.map(({ identity, shards }) => [{ replica: identity }, shards.length])),
+    ofShards(({ view }) => view().replicas.map(({ identity, shards }) => [{ replica: identity }, shards.length])),
   );
-  const gains = ofShards((shards) => [[{}, shards.gains]]);
+  const gains = ofShards((shards) => [[{}, shards.gains()]]);
   shared.sampledCounter('kinform_shards_gained_total', 'Shards that this process has gained.', ['name'], add, gains);
 }
 
