@@ -10,8 +10,8 @@ const RAW = [...REQUEST, 'method', 'query', 'body'];
 
 const KNOWN = {
   connect: [
-    ...['kubeconfig', 'context', 'server', 'impersonate', 'serviceAccountDir', 'fieldManager', 'logger', 'clock'],
-    ...['rateLimit', 'requestTimeoutMs', 'watchTimeoutMs', 'healthTimeoutMs'],
+    ...['kubeconfig', 'kubeconfigText', 'context', 'server', 'impersonate', 'serviceAccountDir', 'fieldManager'],
+    ...['logger', 'clock', 'rateLimit', 'requestTimeoutMs', 'watchTimeoutMs', 'healthTimeoutMs'],
   ],
   get: [...REQUEST, 'subresource'],
   list: [

@@ -29,6 +29,14 @@ const nameOf = async (kube) => (await whoami(kube)).username;
 
 afterEach(() => vi.unstubAllEnvs());
 
+test.each([
+  ['a token', { token: ann.token }, ann.username],
+  ['a client certificate', inline(carol), 'carol'],
+])('a kubeconfig given as text signs in with %s', async (_, user, username) => {
+  vi.stubEnv('KUBECONFIG', plane.kubeconfig);
+  expect(await nameOf(await open({ kubeconfigText: stringify(kubeconfigOf(cluster, user)) }))).toBe(username);
+});
+
 describe('the server takes kinform and kubectl for the same user', () => {
   async function expectBoth(paths, expected) {
     vi.stubEnv('KUBECONFIG', paths);

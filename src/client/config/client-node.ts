@@ -6,7 +6,9 @@ import { type Kubeconfig, toKubeconfig } from './kubeconfig.ts';
 /** Reads a `KubeConfig` of @kubernetes/client-node. Its own `exportConfig` drops fields, so it is not used. */
 export function fromClientNode(source: KubeConfigLike, context: string | undefined): Kubeconfig {
   if (typeof source !== 'object' || source === null || !('currentContext' in source || 'loadFromDefault' in source)) {
-    throw new UsageError('kubeconfig must be the path of a file, or a KubeConfig from @kubernetes/client-node');
+    throw new UsageError(
+      'kubeconfig must be the path of a file, or a KubeConfig from @kubernetes/client-node; for content, use kubeconfigText',
+    );
   }
   const root = new Fields(source, 'the KubeConfig object');
   const named = (kind: string, convert: (entry: Fields) => object): object[] =>

@@ -51,6 +51,11 @@ export interface KubeConfigLike {
 export interface ConfigOptions {
   /** A file, or a `KubeConfig` from @kubernetes/client-node. Default: `KUBECONFIG`, `~/.kube/config`, the pod's service account. */
   readonly kubeconfig?: string | KubeConfigLike | undefined;
+  /**
+   * A kubeconfig's content, as from a Secret, in place of `kubeconfig`. It may name no program and no local file.
+   * Nothing stands in for it, so text that is empty or `undefined` is an error.
+   */
+  readonly kubeconfigText?: string;
   /** Default: the kubeconfig's `current-context`. */
   readonly context?: string | undefined;
   /** Replaces the cluster's address, as kubectl's `--server` does. */

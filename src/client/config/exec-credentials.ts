@@ -5,6 +5,7 @@ import { ConfigError } from '../../core/errors.ts';
 import { legacyHookDecode } from '../../vendor/encoding.ts';
 import { Fields } from './fields.ts';
 import { checkKeyPair } from './pem.ts';
+import { quotePath } from './quote-path.ts';
 import { bearer, type CredentialSource, type Issued, type Surroundings } from './refreshing.ts';
 import { runPlugin } from './run-plugin.ts';
 
@@ -29,7 +30,7 @@ export function execSource(
   const written = exec.required('command');
   // A bare name is looked up on PATH; any other is a path from the kubeconfig's folder.
   const command = basename(written) === written ? written : (exec.path('command') ?? written);
-  const subject = `the exec plugin ${JSON.stringify(command)} of ${user.subject}`;
+  const subject = `the exec plugin ${quotePath(command)} of ${user.subject}`;
   const plugin = { subject, command, args: exec.texts('args'), installHint: exec.text('installHint') };
   const added = Object.fromEntries(
     exec.children('env').map((item) => [item.required('name'), item.text('value') ?? '']),

@@ -3,6 +3,7 @@ import { getSystemErrorMap } from 'node:util';
 import { ConfigError, LimitError, toError } from '../../core/errors.ts';
 import { checkPath } from '../../core/options.ts';
 import { legacyHookDecode } from '../../vendor/encoding.ts';
+import { isQuotable, quotePath } from './quote-path.ts';
 
 /** Holds a kubeconfig of some two thousand clusters with inline certificates, or any operator's bundle of CRDs. */
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;
@@ -27,7 +28,18 @@ export async function readText(source: AsyncIterable<Buffer>, subject: string): 
 /** The text of a file or a pipe. `role` says in errors what it is for, such as `the kubeconfig`. */
 export async function readTextFile(path: string, role: string): Promise<string> {
   checkPath(role, path);
-  return readText(createReadStream(path), `${role} ${JSON.stringify(path)}`);
+  return readText(chunksOf(path), `${role} ${quotePath(path)}`);
+}
+
+async function* chunksOf(path: string): AsyncGenerator<Buffer> {
+  try {
+    yield* createReadStream(path);
+  } catch (error) {
+    if (isQuotable(path)) throw error;
+    // Node's error holds the path, in its message and as a property.
+    const { code, errno } = error as NodeJS.ErrnoException;
+    throw Object.assign(new Error(systemReason(error)), { code, errno });
+  }
 }
 
 /** As `readTextFile`, but undefined where there is no such file. */

@@ -1,7 +1,8 @@
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
+import { ConfigError, LimitError } from '../../core/errors.ts';
 import { Fields } from './fields.ts';
-import { readOptionalFile, readTextFile } from './files.ts';
+import { MAX_FILE_BYTES, readOptionalFile, readTextFile } from './files.ts';
 
 /** One or more kubeconfig files. Each entry remembers the file that it came from. */
 export interface Kubeconfig {
@@ -14,14 +15,43 @@ export interface Kubeconfig {
 }
 
 const ROLE = 'the kubeconfig';
+/** In YAML or JSON. A list of paths such as `/etc/clusters:/etc/users` does not match. */
+const TOP_LEVEL_KEY = /\b(apiVersion|clusters|contexts|users)(["']\s*:|:[\s[])/;
 
 export async function readKubeconfig(path: string): Promise<Kubeconfig> {
-  return parse(await readTextFile(path, ROLE), path);
+  refuseContent('kubeconfig', path);
+  return parseFile(await readTextFile(path, ROLE), path);
+}
+
+/** Reads the option `kubeconfigText`. The caller must check that the entries it uses are self-contained. */
+export async function parseKubeconfigText(text: string): Promise<Kubeconfig> {
+  const subject = 'the kubeconfigText';
+  if (Buffer.byteLength(text) > MAX_FILE_BYTES) {
+    throw new LimitError(`${subject} is larger than the limit of ${MAX_FILE_BYTES >> 20} MiB`);
+  }
+  if (text.trim() === '') throw new ConfigError(`${subject} is empty`);
+  if (text.includes('\0'))
+    throw new ConfigError(`${subject} has NUL characters; it may be UTF-16 that was read as UTF-8`);
+  return parse(text, subject);
+}
+
+function refuseContent(option: string, value: string): void {
+  const encoded = isBase64Kubeconfig(value);
+  if (!encoded && !value.includes('\n') && !TOP_LEVEL_KEY.test(value)) return;
+  const advice = `${encoded ? 'decode it from base64, and ' : ''}pass it to connect as kubeconfigText`;
+  throw new ConfigError(`${option} must be the path of a file, but it looks like the content of one; ${advice}`);
+}
+
+function isBase64Kubeconfig(text: string): boolean {
+  if (/[^\w\s+/=-]/.test(text)) return false;
+  // Without its NULs, UTF-16 matches too.
+  return TOP_LEVEL_KEY.test(Buffer.from(text, 'base64').toString('latin1').replaceAll('\0', ''));
 }
 
 /** The files that kubectl reads when none is named. */
 export function defaultPaths(env: NodeJS.ProcessEnv): string[] {
   if (!env.KUBECONFIG) return [join(env.HOME || homedir(), '.kube', 'config')];
+  refuseContent('KUBECONFIG', env.KUBECONFIG.trim());
   return [...new Set(env.KUBECONFIG.split(delimiter))].filter(Boolean);
 }
 
@@ -30,7 +60,7 @@ export async function mergeKubeconfigs(paths: readonly string[]): Promise<Kubeco
   const files: Kubeconfig[] = [];
   for (const path of paths) {
     const text = await readOptionalFile(path, ROLE);
-    if (text !== undefined) files.push(await parse(text, path));
+    if (text !== undefined) files.push(await parseFile(text, path));
   }
   if (files.length === 0) return undefined;
   const lastFirst = files.toReversed();
@@ -43,12 +73,18 @@ export async function mergeKubeconfigs(paths: readonly string[]): Promise<Kubeco
   };
 }
 
-async function parse(text: string, path: string): Promise<Kubeconfig> {
+function parseFile(text: string, path: string): Promise<Kubeconfig> {
+  return parse(text, `${ROLE} ${JSON.stringify(path)}`, dirname(resolve(path)));
+}
+
+async function parse(text: string, subject: string, directory?: string): Promise<Kubeconfig> {
+  if (isBase64Kubeconfig(text)) {
+    throw new ConfigError(`${subject} is still in base64, as a Secret's data is; decode it first`);
+  }
   // A pod on its service account never pays for the YAML parser.
   const { parseDocuments } = await import('./documents.ts');
-  const subject = `${ROLE} ${JSON.stringify(path)}`;
   const [document] = parseDocuments(text, subject);
-  return toKubeconfig(new Fields(document, subject, dirname(resolve(path))));
+  return toKubeconfig(new Fields(document, subject, directory));
 }
 
 export function toKubeconfig(root: Fields): Kubeconfig {

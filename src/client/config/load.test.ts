@@ -193,7 +193,7 @@ describe('a mistake is one line that names the file and the cause, and never a s
     await expect(load({ kubeconfig: files.path('absent') })).rejects.toThrow(/absent": no such file/);
     await expect(load({ kubeconfig: files.directory })).rejects.toThrow('directory');
     await expect(loadFile(Buffer.alloc(MAX_FILE_BYTES + 1, '#'))).rejects.toThrow(LimitError);
-    await expect(load({ kubeconfig: stringify(good) })).rejects.toThrow(/^[^S]*looks like the content of one$/);
+    await expect(load({ kubeconfig: stringify(good) })).rejects.toThrow(/^[^S]*looks like the content of one;[^S]*$/);
   });
 
   test.each([

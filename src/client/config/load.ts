@@ -5,7 +5,9 @@ import { fromClientNode } from './client-node.ts';
 import { describeCluster, endpointOf, parseAddress } from './cluster.ts';
 import type { ClusterConfig, ConfigOptions, Impersonation } from './config.ts';
 import { Fields } from './fields.ts';
-import { defaultPaths, type Kubeconfig, mergeKubeconfigs, readKubeconfig } from './kubeconfig.ts';
+import { defaultPaths, type Kubeconfig, mergeKubeconfigs, parseKubeconfigText, readKubeconfig } from './kubeconfig.ts';
+import { quotePath } from './quote-path.ts';
+import { checkSelfContained } from './self-contained.ts';
 import { type Entries, serviceAccount, whyNoServiceAccount } from './service-account.ts';
 import { credentialsOf, impersonationOf } from './user.ts';
 
@@ -20,7 +22,9 @@ export interface LoadContext {
 export async function loadConfig(options: ConfigOptions, context: LoadContext): Promise<ClusterConfig> {
   const { clock, logger, env = process.env } = context;
   checkOptions(options);
-  const { cluster, user, namespace } = await findEntries(options, env);
+  const entries = await findEntries(options, env);
+  if (options.kubeconfigText !== undefined) checkSelfContained(entries);
+  const { cluster, user, namespace } = entries;
   const address = parseAddress(options.server || cluster.required('server'));
   if (!address) {
     const problem = '"server" must be an https:// or http:// URL';
@@ -46,8 +50,18 @@ export async function loadConfig(options: ConfigOptions, context: LoadContext): 
   };
 }
 
-function checkOptions({ context, server, serviceAccountDir, impersonate }: ConfigOptions): void {
-  for (const [name, value] of Object.entries({ context, server, serviceAccountDir })) {
+function checkOptions(options: ConfigOptions): void {
+  const { kubeconfig, kubeconfigText, context, server, serviceAccountDir, impersonate } = options;
+  if (kubeconfig && kubeconfigText !== undefined) {
+    throw new UsageError('kubeconfig and kubeconfigText are both set; keep one');
+  }
+  // A Secret that lacks its key would otherwise give a client for our own cluster, with our own rights.
+  if (!kubeconfig && 'kubeconfigText' in options && kubeconfigText === undefined) {
+    throw new UsageError(
+      'kubeconfigText is undefined; give it text, or leave the option out to use the default cluster',
+    );
+  }
+  for (const [name, value] of Object.entries({ kubeconfigText, context, server, serviceAccountDir })) {
     if (value !== undefined && typeof value !== 'string') throw new UsageError(`${name} must be a string`);
   }
   // Without a name the server would ignore the request to impersonate, and act with our own rights.
@@ -63,14 +77,15 @@ function isImpersonation(value: Impersonation | null): boolean {
 }
 
 async function readSource(options: ConfigOptions, env: NodeJS.ProcessEnv): Promise<Kubeconfig | undefined> {
-  const { kubeconfig, context } = options;
+  const { kubeconfig, kubeconfigText, context } = options;
+  if (kubeconfigText !== undefined) return parseKubeconfigText(kubeconfigText);
   if (kubeconfig === undefined || kubeconfig === '') return mergeKubeconfigs(defaultPaths(env));
   return typeof kubeconfig === 'string' ? readKubeconfig(kubeconfig) : fromClientNode(kubeconfig, context);
 }
 
 async function findEntries(options: ConfigOptions, env: NodeJS.ProcessEnv): Promise<Entries> {
   const kubeconfig = await readSource(options, env);
-  const pod = await serviceAccount(env, options.serviceAccountDir);
+  const pod = options.kubeconfigText === undefined ? await serviceAccount(env, options.serviceAccountDir) : undefined;
   const name = options.context || kubeconfig?.currentContext;
   if (kubeconfig && name) {
     const entries = entriesOf(kubeconfig, name, options.server);
@@ -84,9 +99,7 @@ async function findEntries(options: ConfigOptions, env: NodeJS.ProcessEnv): Prom
   if (kubeconfig) {
     throw new ConfigError(`${kubeconfig.subject} has no current-context; ${choices(kubeconfig.contexts, 'context')}`);
   }
-  const missing = `there is no kubeconfig at ${defaultPaths(env)
-    .map((path) => JSON.stringify(path))
-    .join(' or ')}`;
+  const missing = `there is no kubeconfig at ${defaultPaths(env).map(quotePath).join(' or ')}`;
   if (name) throw new ConfigError(`cannot find the context ${JSON.stringify(name)}: ${missing}`);
   throw new ConfigError(
     `cannot find a cluster: ${missing}, and ${whyNoServiceAccount(env, options.serviceAccountDir)}; set KUBECONFIG, or start a local cluster with "kinform sandbox"`,

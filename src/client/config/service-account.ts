@@ -3,6 +3,7 @@ import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 import { Fields } from './fields.ts';
 import { readOptionalFile } from './files.ts';
+import { quotePath } from './quote-path.ts';
 
 /** The entries that a kubeconfig would have for the cluster and user in use. */
 export interface Entries {
@@ -33,7 +34,7 @@ export async function serviceAccount(env: NodeJS.ProcessEnv, directory = MOUNT):
 /** Says why `serviceAccount` found none. */
 export function whyNoServiceAccount(env: NodeJS.ProcessEnv, directory = MOUNT): string {
   return env.KUBERNETES_SERVICE_HOST && env.KUBERNETES_SERVICE_PORT
-    ? `this pod has no token in ${JSON.stringify(directory)} (see automountServiceAccountToken)`
+    ? `this pod has no token in ${quotePath(directory)} (see automountServiceAccountToken)`
     : 'this is not a pod';
 }
 
