@@ -1,6 +1,6 @@
 import { nameOf } from '../api/key.ts';
 import type { Blocker } from '../cache/author.ts';
-import { type Fence, Scope } from '../core/abort.ts';
+import { Scope, type WriteRight } from '../core/abort.ts';
 import { toError } from '../core/errors.ts';
 import { Listeners } from '../core/listeners.ts';
 import { withFields } from '../core/logger.ts';
@@ -41,7 +41,7 @@ export interface LoopObserver extends QueueObserver {
 export interface LoopSetup {
   readonly clusters: ClusterSet;
   /** For the writing of Events, which belongs to no one key. */
-  readonly fence: Fence;
+  readonly writeRight: WriteRight;
   readonly rightTo: KeyOwnership;
   /** No run starts while this gives a promise. It must not reject. */
   readonly pause: () => Promise<unknown> | undefined;
@@ -70,7 +70,7 @@ export class Loop {
   readonly #fingerprints = new Map<string, ReadonlySet<string>>();
 
   constructor(definition: Definition, setup: LoopSetup) {
-    const { fence, observer, report } = setup;
+    const { writeRight, observer, report } = setup;
     const { name: controller, clock } = definition;
     this.#definition = definition;
     this.#setup = setup;
@@ -78,8 +78,8 @@ export class Loop {
     this.#scheduler = new Scheduler(this.queue, (key) => this.#reportHot(key));
     this.#recorder = new EventRecorder(definition.cluster.kube, {
       component: controller,
-      signal: fence.signal,
-      guard: fence.guard,
+      signal: writeRight.signal,
+      guard: writeRight.guard,
       onError: (error) => report(error, { controller }),
     });
     this.#tracked = new TrackedReads(definition);
@@ -194,7 +194,7 @@ export class Loop {
       worker,
       draining,
       report,
-      fence: right,
+      writeRight: right,
       recorder: this.#recorder,
       reasons: this.#scheduler.begin(key),
       failures: this.queue.failures(key),

@@ -1,7 +1,7 @@
 import type { Clock } from './clock.ts';
 
 /** The right to write. The signal aborts once it has ended, and from then on the guard throws. */
-export interface Fence {
+export interface WriteRight {
   readonly signal: AbortSignal;
   readonly guard: () => void;
 }

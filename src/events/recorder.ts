@@ -51,7 +51,7 @@ export interface EventRecorderOptions {
 export class EventRecorder {
   readonly #kube: Kube;
   readonly #component: string;
-  readonly #fence: Pick<EventRecorderOptions, 'signal' | 'guard'>;
+  readonly #writeRight: Pick<EventRecorderOptions, 'signal' | 'guard'>;
   readonly #report: (error: Error) => void;
   readonly #correlator: Correlator;
   readonly #waiting = new Map<Series, Waiting>();
@@ -66,7 +66,7 @@ export class EventRecorder {
     if (!component) throw new UsageError('an event recorder needs the name of its `component`');
     this.#kube = kube;
     this.#component = component;
-    this.#fence = { signal, guard };
+    this.#writeRight = { signal, guard };
     this.#report = onError ?? ((err): void => kube.logger.warn({ err }, 'cannot write an Event'));
     this.#correlator = new Correlator(kube.clock);
   }
@@ -108,7 +108,7 @@ export class EventRecorder {
         // Otherwise an outage would leave no room for the Events that follow it.
         if (isOutage(error)) this.#correlator.refund(waiting.about.metadata.uid, waiting.type, waiting.occurrences);
         // One report for each spell of failures.
-        if (!(this.#failing || this.#fence.signal?.aborted)) this.#report(toError(error));
+        if (!(this.#failing || this.#writeRight.signal?.aborted)) this.#report(toError(error));
         this.#failing = true;
       }
     }
@@ -132,7 +132,7 @@ export class EventRecorder {
     const latest = { message: series.message, count: series.count, lastTimestamp: timestamp(series.lastMs) };
     try {
       const { name } = series;
-      if (name) return void (await this.#kube.patch(Event, { ...common.metadata, name }, latest, this.#fence));
+      if (name) return void (await this.#kube.patch(Event, { ...common.metadata, name }, latest, this.#writeRight));
     } catch (error) {
       // Events expire, by default after an hour.
       if (!(error instanceof NotFoundError)) throw error;
@@ -145,7 +145,7 @@ export class EventRecorder {
       source: { component: this.#component },
       reportingComponent: this.#component,
     };
-    series.name = (await this.#kube.create(Event, event, this.#fence)).metadata.name;
+    series.name = (await this.#kube.create(Event, event, this.#writeRight)).metadata.name;
   }
 
   /** A message cannot be changed there, so a repeat is a new Event. Its limit is in bytes. */
@@ -159,7 +159,7 @@ export class EventRecorder {
       reportingController: this.#component,
       reportingInstance: hostname(),
     };
-    await this.#kube.create(EventsV1Event, event, this.#fence);
+    await this.#kube.create(EventsV1Event, event, this.#writeRight);
   }
 }
 

@@ -1,7 +1,7 @@
 // One shard for as long as this process holds it: the right to run its keys, and the drain before it is handed over.
 import type { RunRight } from '../controller/key-ownership.ts';
 import { ABANDON_AFTER_MS } from '../controller/supervise.ts';
-import { abortable, extendGuard, type Fence, onAbort, Scope } from '../core/abort.ts';
+import { abortable, extendGuard, onAbort, Scope, type WriteRight } from '../core/abort.ts';
 import { TimeoutError } from '../core/errors.ts';
 import type { HeldPart } from '../election/shards/types.ts';
 import type { GroupSetup } from './runnable-group.ts';
@@ -17,7 +17,7 @@ export class HeldShard implements RunRight {
   readonly #work = new Set<Promise<unknown>>();
 
   /** `manager` ends when the manager's shutdown will wait no longer. */
-  constructor(part: HeldPart, manager: Fence) {
+  constructor(part: HeldPart, manager: WriteRight) {
     this.#part = part;
     this.#scope = new Scope(part.signal, manager.signal);
     this.signal = this.#scope.signal;

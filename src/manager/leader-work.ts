@@ -58,14 +58,14 @@ export class LeaderWork implements Work {
     if (setup.stopping.aborted) return;
     const { clusters, declared } = this.#setup;
     const group = new RunnableGroup(setup, leadership);
-    const { fence } = group;
+    const { writeRight } = group;
     let catchingUp: Promise<void> | undefined =
       leadership &&
       catchUp(clusters, [setup.stopping, leadership.signal]).then(() => {
         catchingUp = undefined;
       });
     const pause = (): Promise<unknown> | undefined => catchingUp ?? this.#elector?.lateRenewal;
-    this.loops = newLoops(this.#setup, { fence, rightTo: () => fence, pause });
+    this.loops = newLoops(this.#setup, { writeRight, rightTo: () => writeRight, pause });
     this.#leading = true;
     await group.run([...loopTasks(this.loops), ...tasksAfter(catchingUp, declared.tasks.leader)]);
     this.#leading = false;

@@ -21,7 +21,7 @@ export interface GroupSetup {
  */
 export class RunnableGroup {
   /** For writes: it holds through the grace. */
-  readonly fence: Leadership;
+  readonly writeRight: Leadership;
   readonly #windDown: Scope;
   readonly #cutOff: Scope;
   readonly #overdue = new Scope();
@@ -33,7 +33,7 @@ export class RunnableGroup {
     this.#cutOff = new Scope(leadership?.signal, this.#overdue.signal);
     const { signal } = this.#cutOff;
     const checkSignal = (): void => signal.throwIfAborted();
-    this.fence = { signal, guard: leadership ? extendGuard(leadership.guard, checkSignal) : checkSignal };
+    this.writeRight = { signal, guard: leadership ? extendGuard(leadership.guard, checkSignal) : checkSignal };
     onAbort(this.#windDown.signal, () => {
       this.#overdue.deadline(
         clock,
@@ -49,10 +49,10 @@ export class RunnableGroup {
     const told = new Promise<void>((resolve) => onAbort(signal, resolve));
     const running = tasks.map(async (task) => {
       try {
-        await task({ signal, guard: this.fence.guard });
+        await task({ signal, guard: this.writeRight.guard });
       } catch (error) {
         const isAbort =
-          error === signal.reason || error === this.fence.signal.reason || (error as Error)?.name === 'AbortError';
+          error === signal.reason || error === this.writeRight.signal.reason || (error as Error)?.name === 'AbortError';
         if (!(signal.aborted && isAbort)) this.#fail(error);
       }
     });

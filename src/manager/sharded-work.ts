@@ -2,7 +2,7 @@
 import { keyOf } from '../api/key.ts';
 import type { Definition } from '../controller/definition.ts';
 import type { Loop } from '../controller/loop.ts';
-import { type Fence, onAbort } from '../core/abort.ts';
+import { onAbort, type WriteRight } from '../core/abort.ts';
 import { StoppedError, TimeoutError } from '../core/errors.ts';
 import { type Logger, withFields } from '../core/logger.ts';
 import type { ShardGroup } from '../election/shards/group.ts';
@@ -62,11 +62,11 @@ export class ShardedWork implements Work {
 
   async run(setup: GroupSetup): Promise<void> {
     const controllers = new RunnableGroup(setup);
-    const { fence } = controllers;
-    this.loops = newLoops(this.#setup, { fence, rightTo: this.#rightTo, pause: () => this.#group.lateRenewal });
+    const { writeRight } = controllers;
+    this.loops = newLoops(this.#setup, { writeRight, rightTo: this.#rightTo, pause: () => this.#group.lateRenewal });
     const running = controllers.run(loopTasks(this.loops));
     const work = {
-      onGained: (parts: readonly HeldPart[]): void => this.#gain(parts, setup, fence),
+      onGained: (parts: readonly HeldPart[]): void => this.#gain(parts, setup, writeRight),
       onError: (error: Error): void => this.#setup.report(error, {}),
     };
     await this.#group.run(work, { signal: setup.stopping }).catch((error) => {
@@ -87,7 +87,7 @@ export class ShardedWork implements Work {
     return numbers.sort((a, b) => a - b);
   }
 
-  #gain(parts: readonly HeldPart[], setup: GroupSetup, manager: Fence): void {
+  #gain(parts: readonly HeldPart[], setup: GroupSetup, manager: WriteRight): void {
     const gained = new Set(parts.map(({ part }) => part));
     const isGained = (key: string): boolean => gained.has(this.#group.shardOf(key));
     // This holds the gained keys, and only those, until the caches have the last writes of their earlier holder.
@@ -102,7 +102,7 @@ export class ShardedWork implements Work {
     for (const loop of this.loops.values()) loop.gain(isGained);
   }
 
-  #hold(number: number, part: HeldPart, setup: GroupSetup, manager: Fence): void {
+  #hold(number: number, part: HeldPart, setup: GroupSetup, manager: WriteRight): void {
     const shard = new HeldShard(part, manager);
     this.#held.set(number, shard);
     this.#gains++;

@@ -55,7 +55,7 @@ const CATCH_UP_GRACE_MS = 2000;
 
 export function newLoops(
   { clusters, declared: { definitions }, report, observerOf }: WorkSetup,
-  shared: Pick<LoopSetup, 'fence' | 'rightTo' | 'pause'>,
+  shared: Pick<LoopSetup, 'writeRight' | 'rightTo' | 'pause'>,
 ): Map<Definition, Loop> {
   const isDeclared = (cache: Cache): boolean =>
     definitions.some((own) => [own, ...own.others.values()].some(({ caches }) => caches.has(cache)));

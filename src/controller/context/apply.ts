@@ -187,8 +187,8 @@ async function send(
     uid: uid || ours.uid,
     resourceVersion: resourceVersion || ours.resourceVersion,
   };
-  const stored = await run.writer.write('apply', request, options, (fenced) =>
-    run.kube.apply(resource, { ...draft, metadata }, fenced),
+  const stored = await run.writer.write('apply', request, options, (guarded) =>
+    run.kube.apply(resource, { ...draft, metadata }, guarded),
   );
   if (skippable && !changesNothing(request, stored) && !droppedFields(request, before, stored)) {
     const print = fingerprint(request, stored);

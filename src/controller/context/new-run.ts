@@ -1,6 +1,6 @@
 // Puts together one run of one key.
 import type { Author, Blocker } from '../../cache/author.ts';
-import { extendGuard, type Fence, type Scope } from '../../core/abort.ts';
+import { extendGuard, type Scope, type WriteRight } from '../../core/abort.ts';
 import { withFields } from '../../core/logger.ts';
 import { outsideRun } from '../../core/tracing.ts';
 import type { EventRecorder } from '../../events/recorder.ts';
@@ -17,7 +17,7 @@ export interface RunSetup
   readonly definition: Definition;
   /** The scope of the run's signal. */
   readonly scope: Scope;
-  readonly fence: Fence;
+  readonly writeRight: WriteRight;
   readonly recorder: EventRecorder;
   /** Those of the key's last run; see `Run.fingerprints`. */
   readonly fingerprints: ReadonlySet<string> | undefined;
@@ -28,11 +28,11 @@ export interface RunSetup
 }
 
 export function newRun(setup: RunSetup): Run {
-  const { definition, key, scope, fence, recorder, author } = setup;
+  const { definition, key, scope, writeRight, recorder, author } = setup;
   const { kube, restMapper, cache } = definition.cluster;
   const { signal } = scope;
   const source = { controller: definition.name, key };
-  const guard = extendGuard(fence.guard, () => signal.throwIfAborted());
+  const guard = extendGuard(writeRight.guard, () => signal.throwIfAborted());
   const run: Run = {
     kube,
     restMapper,

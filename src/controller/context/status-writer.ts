@@ -98,8 +98,8 @@ export class StatusWriter {
   #patch(patch: object, options: PatchOptions = {}): Promise<WithStatus> {
     const { resource } = this.#cache;
     const target = this.#reconciled.metadata;
-    return this.#writer.write('patch', { resource, target }, options, (fenced) =>
-      this.#kube.patch(resource, target, patch, fenced),
+    return this.#writer.write('patch', { resource, target }, options, (guarded) =>
+      this.#kube.patch(resource, target, patch, guarded),
     );
   }
 

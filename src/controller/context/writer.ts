@@ -5,7 +5,7 @@ import type { Author } from '../../cache/author.ts';
 import type { WriteOutcome, WriteTarget, WriteTracker } from '../../cache/write-tracker.ts';
 import { ApiError, mayHaveHappened } from '../../client/errors.ts';
 import type { WriteOptions } from '../../client/options.ts';
-import { abortable, extendGuard, type Fence, Scope } from '../../core/abort.ts';
+import { abortable, extendGuard, Scope, type WriteRight } from '../../core/abort.ts';
 import { toError } from '../../core/errors.ts';
 import { yieldIfBusy } from '../../core/event-loop.ts';
 import { type Answer, outcomeOf, type Verb } from './outcome.ts';
@@ -15,7 +15,7 @@ const MAX_LOGGED_WRITES = 100;
 /** How long a write that failed, and may have happened, waits for the caches to find out before it throws. */
 const LOOKUP_WAIT_MS = 5000;
 
-export interface WriterSetup extends Fence {
+export interface WriterSetup extends WriteRight {
   readonly tracker: WriteTracker;
   readonly fieldManager: string;
   readonly author: () => Author;
@@ -23,7 +23,7 @@ export interface WriterSetup extends Fence {
   readonly remote?: { readonly cluster: string; readonly writes: string[] };
 }
 
-/** The one way out for a run's writes: it fences each, and tells the tracker what came of it. */
+/** The one way out for a run's writes: it guards each, and tells the tracker what came of it. */
 export class Writer {
   /** One line for each write so far, for the run's debug log. */
   readonly writes: string[];

@@ -35,8 +35,8 @@ export async function create(
     const target = { namespace, name: name ?? '' };
     if (given) run.wanted.want(resource, target);
     try {
-      const created = await run.writer.write('create', { resource, target }, options, (fenced) =>
-        run.kube.create(resource, draft, fenced),
+      const created = await run.writer.write('create', { resource, target }, options, (guarded) =>
+        run.kube.create(resource, draft, guarded),
       );
       if (!given) run.wanted.want(resource, created);
       return created;
@@ -53,7 +53,7 @@ export function update(
   options: WriteOptions = {},
 ): Promise<KubeObject> {
   const aim = { resource, target: targetOf(run, resource, object) };
-  return run.writer.write('update', aim, options, (fenced) => run.kube.update(resource, object, fenced));
+  return run.writer.write('update', aim, options, (guarded) => run.kube.update(resource, object, guarded));
 }
 
 export function patch(
@@ -64,8 +64,8 @@ export function patch(
   options: PatchOptions = {},
 ): Promise<KubeObject> {
   const target = targetOf(run, resource, ref);
-  return run.writer.write('patch', { resource, target }, options, (fenced) =>
-    run.kube.patch(resource, target, changes, fenced),
+  return run.writer.write('patch', { resource, target }, options, (guarded) =>
+    run.kube.patch(resource, target, changes, guarded),
   );
 }
 
@@ -75,8 +75,8 @@ export async function remove(run: Run, resource: Resource, ref: ObjectRef, optio
   const preconditions = implied ? { uid: implied } : options.preconditions;
   // This is kubectl's default. The server's own would orphan the pods of a Job.
   const propagationPolicy = options.propagationPolicy ?? 'Background';
-  await run.writer.write('delete', { resource, target }, { ...options, preconditions, propagationPolicy }, (fenced) =>
-    run.kube.deleteWithStatus(resource, target, fenced).catch((error) => {
+  await run.writer.write('delete', { resource, target }, { ...options, preconditions, propagationPolicy }, (guarded) =>
+    run.kube.deleteWithStatus(resource, target, guarded).catch((error) => {
       // A conflict on the UID means that a successor has the name.
       if (error instanceof NotFoundError || (error instanceof ConflictError && implied)) return error;
       throw error;

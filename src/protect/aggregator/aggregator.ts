@@ -8,9 +8,9 @@ import {
 } from '../../index.ts';
 import { type CacheState, statesOf } from '../cache-state.ts';
 import { PodProtector } from '../model/protector.ts';
+import { LeaderTask } from './leader-task.ts';
 import type { AggregatorOptions } from './options.ts';
 import { type AggregatorSettings, aggregatorSettings } from './settings.ts';
-import { Term } from './term.ts';
 import { UpdateTrigger } from './update-trigger.ts';
 
 /** A protector counts as failing once the outcome of its last write has been unknown for this long. */
@@ -23,7 +23,7 @@ export class Aggregator {
   readonly #updateTrigger: UpdateTrigger | undefined;
   /** A manager runs once, so each call of `run` has its own. */
   #manager: Manager | undefined;
-  #term: Term | undefined;
+  #task: LeaderTask | undefined;
 
   constructor(options: AggregatorOptions) {
     const { leaderElection, updateTrigger } = options;
@@ -44,26 +44,26 @@ export class Aggregator {
 
   /** Whether this is a leader whose caches are synced, or a standby that has seen a leader. */
   get ready(): boolean {
-    return this.#term?.synced ?? (this.#manager?.leader !== undefined && !this.#manager.isLeader);
+    return this.#task?.synced ?? (this.#manager?.leader !== undefined && !this.#manager.isLeader);
   }
 
   get leading(): boolean {
-    return this.#term !== undefined && this.#manager?.isLeader === true;
+    return this.#task !== undefined && this.#manager?.isLeader === true;
   }
 
   /** Whether each of the leader's caches is current. A standby reports none. */
   get caches(): readonly CacheState[] {
-    return statesOf(this.#term?.caches ?? []);
+    return statesOf(this.#task?.caches ?? []);
   }
 
   /** The keys of the protectors that have an invalid selector. A standby knows of none. */
   get invalidProtectors(): readonly string[] {
-    return [...(this.#term?.invalid ?? [])];
+    return [...(this.#task?.invalid ?? [])];
   }
 
   /** How many protectors have reservations that wait for a pod event, and how long the oldest has waited. */
   get nextEventPool(): { readonly size: number; readonly latencyMs: number } {
-    return this.#term?.pool.state ?? { size: 0, latencyMs: 0 };
+    return this.#task?.pool.state ?? { size: 0, latencyMs: 0 };
   }
 
   /** Runs until `signal` aborts or a client is closed. Rejects if the CRD or a permission is missing. */
@@ -94,7 +94,7 @@ export class Aggregator {
       .controller(protectors, {
         name: 'kinform.dev/aggregator',
         fieldManager: core.fieldManager,
-        // The term triggers it on an update, at once or at the aggregation rate.
+        // The leader task triggers it on an update, at once or at the aggregation rate.
         when: () => false,
         concurrency,
         backoff,
@@ -103,12 +103,12 @@ export class Aggregator {
         timeoutMs: Infinity,
         catchUpTimeoutMs: UNKNOWN_WRITE_MS,
       })
-      .reconcile((protector, ctx) => this.#term?.reconciler?.reconcile(protector, ctx))
-      .onGone((_, { key }) => this.#term?.departed(key));
+      .reconcile((protector, ctx) => this.#task?.reconciler?.reconcile(protector, ctx))
+      .onGone((_, { key }) => this.#task?.departed(key));
     manager.add(async (leadership) => {
-      this.#term = new Term(this.#settings, leadership, protectors, controller);
-      await this.#term.run().finally(() => {
-        this.#term = undefined;
+      this.#task = new LeaderTask(this.#settings, leadership, protectors, controller);
+      await this.#task.run().finally(() => {
+        this.#task = undefined;
       });
     });
     manager.add((leadership) => this.#updateTrigger?.run(leadership));
@@ -120,7 +120,7 @@ export class Aggregator {
     // Outside a run, only the writing of Events can fail.
     if (key === undefined) return void rights.onEventError(err);
     // Keys also wait for a term's first list, and if that is slow, the watch itself warns of it.
-    if (err instanceof StaleCacheError && !this.#term?.reconciler?.heldUp(key, err)) return;
+    if (err instanceof StaleCacheError && !this.#task?.reconciler?.heldUp(key, err)) return;
     logger[err instanceof ConflictError ? 'debug' : 'error']({ err, protector: key }, 'cannot reconcile a protector');
   }
 }

@@ -26,7 +26,7 @@ import type { AggregatorSettings } from './settings.ts';
  * The leader's task, for one term. It keeps the pod cache and the heartbeat, and triggers the controller. It begins with
  * fresh lists, so its view is at least as new as the takeover, and every wait for an unused reservation begins after it.
  */
-export class Term {
+export class LeaderTask {
   readonly pool: NextEventPool;
   readonly #settings: AggregatorSettings;
   readonly #signal: AbortSignal;
