@@ -4,7 +4,6 @@ import { keyOf } from '../../api/key.ts';
 import type { Kube } from '../../client/client.ts';
 import { AlreadyExistsError, ApiError, ConflictError, InvalidError, NotFoundError } from '../../client/errors.ts';
 import { onAbort } from '../../core/abort.ts';
-import { jitter } from '../../core/backoff.ts';
 import { KinformError, StoppedError, UsageError } from '../../core/errors.ts';
 import { type Logger, withFields } from '../../core/logger.ts';
 import { TermFence } from '../fence/fence.ts';
@@ -47,7 +46,7 @@ export class ShardGroup {
     this.#kube = kube;
     this.#fence = this.settings.fence ? new TermFence(kube, this.settings) : undefined;
     this.#logger = withFields(kube.logger, { lease: keyOf(this.settings), identity: this.settings.identity });
-    this.#replica = new Replica(this.settings, { id: () => randomBytes(8).toString('hex'), jitter });
+    this.#replica = new Replica(this.settings, { id: () => randomBytes(8).toString('hex'), fraction: Math.random });
   }
 
   /** The shard of a key, which is `namespace/name` or `name`. */

@@ -26,7 +26,7 @@ const typesOf = (replica) => replica.takeEvents().map(({ type }) => type);
 /** A replica that has read `lease` at time 0. Its first id is `a1`. */
 function having(lease) {
   let ids = 0;
-  const replica = new Replica(settings, { id: () => `a${++ids}`, jitter: (ms) => ms });
+  const replica = new Replica(settings, { id: () => `a${++ids}`, fraction: () => 1 });
   replica.step(0, 0);
   replica.answered(lease, 0);
   return replica;
@@ -92,14 +92,15 @@ test('after two lost races, a change waits longer on a slow server, and heartbea
   expect(replica.step(3400, 0)).toEqual({ verb: 'get' });
 });
 
-test('a slow answer puts off the next heartbeat, by at most half a period', () => {
-  for (const [latencyMs, shiftMs] of [
-    [300, 300],
-    [1900, 1000],
+test('a slow answer puts off the next heartbeat, more in a large group, and never past half of the time to spare', () => {
+  for (const [replicas, latencyMs, extraMs] of [
+    [3, 400, 100],
+    [48, 400, 1600],
+    [48, 1900, 4000],
   ]) {
-    const { replica, lease } = joining();
+    const { replica, lease } = joining(...Array.from({ length: replicas - 1 }, (_, i) => entry(`f${i}`)));
     replica.answered(patched(lease, replica.step(retryPeriodMs, 0)), retryPeriodMs + latencyMs);
-    expect(replica.step(2 * retryPeriodMs, 0)).toEqual({ verb: 'wait', until: 2 * retryPeriodMs + shiftMs });
+    expect(replica.step(2 * retryPeriodMs, 0).until).toBeCloseTo(2 * retryPeriodMs + extraMs);
   }
 });
 

@@ -1,9 +1,9 @@
 // One replica's side of the sharding protocol, with no I/O and no clock. docs/sharding-protocol.md says why it is safe.
 import type { Lease } from '../../api/builtins.ts';
-import { backoffMs } from '../../core/backoff.ts';
 import { partsToTake, quotaOf, shardCount } from './assignment.ts';
 import { LeaseObserver } from './lease-observer.ts';
 import { MAX_REPLICAS, type ShardSettings } from './options.ts';
+import { Pacing } from './pacing.ts';
 import { founding, type Heartbeat, heartbeat, type Request, tableChange } from './requests.ts';
 import { type Entry, FORMAT_VERSION, GROUP_PREFIX, partOf, shardsOf, type Table, termName } from './table.ts';
 import type { Part, ShardView } from './types.ts';
@@ -29,8 +29,8 @@ export type Step = Request | { readonly verb: 'wait'; readonly until: number } |
 export interface Randomness {
   /** From 8 to 32 hexadecimal digits, never the same twice. */
   id(): string;
-  /** Between half of `ms` and all of it. */
-  jitter(ms: number): number;
+  /** From 0 up to 1. */
+  fraction(): number;
 }
 
 interface Holding {
@@ -38,17 +38,6 @@ interface Holding {
   /** A `released` term is still in the table. A `lost` one belongs to a membership that has ended. */
   state: 'held' | 'leaving' | 'released' | 'lost';
 }
-
-// These are fractions of the retry period.
-/** How often a replica reads the Lease while it expects parts. */
-const EXPECTING_POLL = 1 / 4;
-/** The least time between one replica's changes of the table, which gathers releases into batches. */
-const CHANGE_GAP = 1 / 16;
-const FIRST_BACKOFF = 1 / 32;
-const LONGEST_BACKOFF = 1 / 2;
-
-/** On a slow server, the time between polls is at least this many round trips. */
-const POLL_ROUND_TRIPS = 4;
 
 /** A replica that has drained stops trying to remove its entry after this many requests without an answer. */
 const LEAVE_FAILURES = 2;
@@ -60,6 +49,7 @@ export class Replica {
   readonly #settings: ShardSettings;
   readonly #random: Randomness;
   readonly #observer: LeaseObserver;
+  readonly #pacing: Pacing;
   readonly #holdings = new Map<Part, Holding>();
   /** The ids of ended memberships whose entries may still be in the table. */
   readonly #formerIds = new Set<string>();
@@ -69,10 +59,10 @@ export class Replica {
   /** `renewedAt` is when the latest write that succeeded was sent. */
   #membership: { readonly group: string; readonly renewedAt: number; readonly beatAt: number } | undefined;
   #sent = { at: -Infinity, asId: undefined as string | undefined };
-  /** How long the latest request took. A replica sends less while the server is slow. */
-  #latencyMs = 0;
   #isChanging = false;
   #lostRaces = 0;
+  /** The next change waits, and then needs a read of its own. */
+  #isBackingOff = false;
   #mayBeListed = false;
   #mustRead = true;
   #failures = 0;
@@ -85,6 +75,7 @@ export class Replica {
     this.#settings = settings;
     this.#random = random;
     this.#observer = new LeaseObserver(settings);
+    this.#pacing = new Pacing(settings, random.fraction);
     this.#id = random.id();
   }
 
@@ -136,6 +127,8 @@ export class Replica {
   /** Asks for every part to be drained. The replica leaves once all are released. */
   stop(): void {
     this.#stopping = true;
+    if (this.#isBackingOff) this.#mustRead = true;
+    if (this.#lostRaces > 0) this.#endRaces(-Infinity);
     this.#drain(this.#partsIn('held'));
   }
 
@@ -176,8 +169,8 @@ export class Replica {
   answered(lease: Lease | undefined, now: number): void {
     this.#checkDeadline(now);
     this.#observer.see(lease, now);
-    this.#latencyMs = now - this.#sent.at;
-    if (this.#isChanging) this.#lostRaces = 0;
+    this.#pacing.answeredAfter(now - this.#sent.at);
+    if (this.#isChanging) this.#endRaces(this.#changeAt);
     this.#mustRead = false;
     const { table } = this.#observer;
     const entry = table && this.#entryIn(table);
@@ -193,19 +186,27 @@ export class Replica {
 
   /** `outrun` says that a condition of the write no longer held. After any other failure, it may have landed or may yet. */
   failed(now: number, outrun: boolean): void {
-    const { retryPeriodMs, renewDeadlineMs } = this.#settings;
-    const baseMs = FIRST_BACKOFF * retryPeriodMs;
-    const maxMs = LONGEST_BACKOFF * retryPeriodMs;
-    const earlier = this.#failures++;
-    if (outrun && this.#isChanging && ++this.#lostRaces > 1) {
-      // Racing writes slow the server for everyone's heartbeats, so the wait grows with the time that this one took.
-      const delayMs = backoffMs(this.#lostRaces - 1, { baseMs, maxMs }) * Math.max(1, (now - this.#sent.at) / baseMs);
-      this.#changeAt = now + this.#random.jitter(Math.min(delayMs, renewDeadlineMs));
-      return;
+    this.#failures++;
+    if (outrun && this.#isChanging) {
+      this.#pacing.answeredAfter(now - this.#sent.at);
+      const isJoining = !(this.#membership || this.#stopping);
+      const races = ++this.#lostRaces;
+      this.#isBackingOff = isJoining || races > 1;
+      if (this.#isBackingOff) {
+        this.#changeAt = now + (isJoining ? this.#pacing.joinRetryMs(races) : this.#pacing.changeRetryMs(races));
+        this.#mustRead = this.#changeAt <= this.#sent.at;
+        return;
+      }
     }
-    this.#retryAt = earlier === 0 ? now : now + this.#random.jitter(backoffMs(earlier - 1, { baseMs, maxMs }));
+    this.#retryAt = now + this.#pacing.retryMs(this.#failures);
     this.#mustRead = true;
     if (this.#leave && !outrun) this.#leave.failures++;
+  }
+
+  #endRaces(changeAt: number): void {
+    this.#changeAt = changeAt;
+    this.#lostRaces = 0;
+    this.#isBackingOff = false;
   }
 
   #checkDeadline(now: number): void {
@@ -236,13 +237,12 @@ export class Replica {
     const entry = this.#entryIn(table);
     const beatAt = entry ? (this.#membership?.beatAt ?? -Infinity) : Infinity;
     const wanted = this.#wantedTable(table, now);
-    if (!wanted) this.#lostRaces = 0;
-    const isBackingOff = this.#lostRaces > 1;
-    const changeAt = this.#leave && !isBackingOff ? -Infinity : this.#changeAt;
+    if (!wanted && this.#lostRaces > 0) this.#endRaces(now);
+    const changeAt = this.#leave && !this.#isBackingOff ? -Infinity : this.#changeAt;
     // A change is a heartbeat too, but it can lose a race again and again, and a plain heartbeat cannot.
     if (wanted && now >= changeAt && !(now >= beatAt && this.#failures > 0)) {
-      if (isBackingOff && this.#sent.at < changeAt) return GET;
-      this.#changeAt = now + CHANGE_GAP * period;
+      if (this.#isBackingOff && this.#sent.at < changeAt) return GET;
+      this.#changeAt = now + this.#pacing.changeGapMs;
       this.#isChanging = true;
       return tableChange(lease, table, wanted, this.#beat(wallMs));
     }
@@ -252,9 +252,8 @@ export class Replica {
       const evictableAt = this.#observer.evictableAt(id);
       if (evictableAt > now) wakeAt = Math.min(wakeAt, evictableAt);
     }
-    const expectingMs = Math.min(period, Math.max(EXPECTING_POLL * period, POLL_ROUND_TRIPS * this.#latencyMs));
     if (!entry) return readOrWait(period, wakeAt);
-    return readOrWait(this.#expectsParts(table, entry) ? expectingMs : Infinity, wakeAt);
+    return readOrWait(this.#expectsParts(table, entry) ? this.#pacing.pollMs : Infinity, wakeAt);
   }
 
   #found(wallMs: number): Request {
@@ -309,13 +308,11 @@ export class Replica {
   }
 
   /** Validity counts from when the write was sent, since no other replica can have seen it before then. */
-  #renew({ group }: Table, now: number): void {
-    const { renewDeadlineMs, retryPeriodMs } = this.#settings;
-    const until = this.#sent.at + renewDeadlineMs;
+  #renew({ group, replicas }: Table, now: number): void {
+    const renewedAt = this.#sent.at;
+    const until = renewedAt + this.#settings.renewDeadlineMs;
     if (now >= until) return;
-    // Heartbeats that collide are answered one after another, so counting the period from the answer moves them apart.
-    const shiftMs = Math.min(this.#latencyMs, retryPeriodMs / 2, (renewDeadlineMs - retryPeriodMs) / 4);
-    this.#membership = { group, renewedAt: this.#sent.at, beatAt: this.#sent.at + shiftMs + retryPeriodMs };
+    this.#membership = { group, renewedAt, beatAt: renewedAt + this.#pacing.heartbeatMs(replicas.length) };
     this.#events.push({ type: 'renewed', until });
   }
 

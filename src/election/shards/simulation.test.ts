@@ -29,6 +29,10 @@ class Server {
     return Boolean(next);
   }
 
+  allows(request) {
+    return Boolean(this.#after(request));
+  }
+
   /** The fence's admission policy. */
   accepts({ holder, acquireTime, term }) {
     const { spec, metadata } = this.lease;
@@ -208,7 +212,7 @@ class ShardedProcess extends Process {
     this.agrees = !settings;
     this.replica = new Replica(this.settings, {
       id: () => world.newId(),
-      jitter: (ms) => (ms * (1 + world.random())) / 2,
+      fraction: () => world.random(),
     });
     this.#step();
   }
@@ -460,10 +464,50 @@ test('it finds the overlap when the rates of the clocks differ by more than the 
   expect(failures(1, 300, {}, { rates: [0.6, 1.6] })).toContainEqual(expect.stringContaining('valid in two places'));
 });
 
-test('50 replicas that start together share 256 shards, and none misses its deadline in the races', () => {
-  const counts = {};
-  const world = Object.assign(new World(1, counts, {}), { shards: 256, faultRate: 0 });
-  for (let i = 0; i < 50; i++) FAULTS.start(world);
-  while (!isSettled(world) && world.now < 100 * TIMINGS.retryPeriodMs) world.runUntil(world.now + 50);
-  expect([isSettled(world), counts.join, counts.lapse]).toEqual([true, 50, undefined]);
+/**
+ * A server with one core, on which trying a write takes `attemptMs`. When a write is stored, the others under way
+ * start again, so each round costs one attempt for every write in it.
+ */
+class CongestedWorld extends World {
+  shards = 256;
+  #waiting = [];
+  #isBusy = false;
+
+  send(process, request, done) {
+    const call = { request, done, isOpen: true };
+    process.after(process.settings.renewDeadlineMs / 2, () => this.#close(call, 'timeout'));
+    this.#waiting.push(call);
+    if (!this.#isBusy) this.#round();
+  }
+
+  #round() {
+    const calls = this.#waiting.filter(({ isOpen }) => isOpen);
+    this.#waiting = calls.slice();
+    this.#isBusy = calls.length > 0;
+    if (!this.#isBusy) return;
+    const attempts = calls.reduce((sum, { request }) => sum + (request.verb === 'get' ? 0.25 : 1), 0);
+    this.after(attempts * this.attemptMs, () => {
+      const winner = this.pick(calls.filter(({ request }) => request.verb !== 'get' && this.server.allows(request)));
+      if (winner) this.#close(winner, this.server.handle(winner.request) && 'ok');
+      for (const call of calls) {
+        if (call.request.verb === 'get') this.#close(call, 'ok');
+        else if (!this.server.allows(call.request)) this.#close(call, 'outrun');
+      }
+      this.#round();
+    });
+  }
+
+  #close(call, outcome) {
+    if (!call.isOpen) return;
+    call.isOpen = false;
+    call.done(outcome, this.server.lease);
+  }
+}
+
+// These are the default timings and a write of 6 ms, ten times as fast.
+test.for([1, 2, 3])('50 replicas that start together on a server with one core settle (%i)', (seed) => {
+  const world = Object.assign(new CongestedWorld(seed, {}, { rates: [1] }), { attemptMs: 0.6 });
+  for (let i = 0; i < 50; i++) new ShardedProcess(world, { leaseDurationMs: 1500, renewDeadlineMs: 1000 });
+  while (!isSettled(world) && world.now < 40 * TIMINGS.retryPeriodMs) world.runUntil(world.now + TIMINGS.retryPeriodMs);
+  expect(isSettled(world)).toBe(true);
 });
