@@ -1,21 +1,16 @@
 import { keyOf } from '../api/key.ts';
 import type { Kube } from '../client/client.ts';
-import { AlreadyExistsError, ApiError, ConflictError } from '../client/errors.ts';
+import { AlreadyExistsError, ConflictError } from '../client/errors.ts';
 import { Scope, sleep } from '../core/abort.ts';
 import { jitter } from '../core/backoff.ts';
-import { StoppedError, UsageError } from '../core/errors.ts';
+import { UsageError } from '../core/errors.ts';
 import { Listeners } from '../core/listeners.ts';
 import { type Logger, withFields } from '../core/logger.ts';
 import { TermFence } from './fence/fence.ts';
 import { LeaseLock } from './lease-lock.ts';
 import { type ElectionSettings, electionSettings, type LeaderElectionOptions } from './options.ts';
+import { isFatal, LATE_PERIODS } from './renewal.ts';
 import { type Leadership, Term } from './term.ts';
-
-/** Before the Lease has ever been seen, these mean a wrong name, namespace or Role, which waiting will not mend. */
-const MISCONFIGURED = [400, 401, 403, 404, 422];
-
-/** A renewal is late once this many retry periods have passed since the last one that succeeded was sent. */
-const LATE_PERIODS = 1.5;
 
 /** Elects one leader among processes through a Lease, in the way of client-go, with which it can share one. */
 export class LeaderElector {
@@ -116,8 +111,7 @@ export class LeaderElector {
         if (term?.held) return term;
       } catch (err) {
         if (signal?.aborted) break;
-        if (err instanceof StoppedError || err instanceof UsageError) throw err;
-        if (err instanceof ApiError && MISCONFIGURED.includes(err.code) && !this.#lock.everSeen) throw err;
+        if (isFatal(err, this.#lock.everSeen)) throw err;
         const outrun = err instanceof ConflictError || err instanceof AlreadyExistsError;
         if (!outrun) this.#logger.warn({ err }, 'cannot acquire the Lease');
       }

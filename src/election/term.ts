@@ -19,13 +19,15 @@ export class Term implements Leadership {
   readonly #controller = new AbortController();
   readonly #clock: Clock;
   readonly #lease: string;
+  readonly #role: string;
   #until = Infinity;
   #cancel = (): void => {};
   readonly signal: AbortSignal = this.#controller.signal;
 
-  constructor(clock: Clock, lease: string, until: number) {
+  constructor(clock: Clock, lease: string, until: number, role = 'the leader') {
     this.#clock = clock;
     this.#lease = lease;
+    this.#role = role;
     this.extend(until);
   }
 
@@ -49,7 +51,7 @@ export class Term implements Leadership {
   end(why: string): void {
     if (this.signal.aborted) return;
     this.#cancel();
-    this.#controller.abort(new LeadershipLostError(`no longer the leader of Lease ${this.#lease}: ${why}`));
+    this.#controller.abort(new LeadershipLostError(`no longer ${this.#role} of Lease ${this.#lease}: ${why}`));
   }
 
   #lapse(): void {

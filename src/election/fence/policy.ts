@@ -6,11 +6,11 @@ import { ApiError } from '../../client/errors.ts';
 import { UsageError } from '../../core/errors.ts';
 import { toYaml } from '../../core/yaml.ts';
 import type { LeaseName } from '../options.ts';
+import { TABLE_ANNOTATION } from '../shards/table.ts';
 
 /** The user extra that names the term of a write. */
 export const TERM_EXTRA = 'kinform.dev/term';
 /** The annotation of the Lease in which each current shard term appears as a JSON string. */
-const SHARDS_ANNOTATION = 'kinform.dev/shards';
 const MAX_NAME_LENGTH = 253;
 
 /** A term, as the Lease records it. */
@@ -42,7 +42,7 @@ const TERMS = `request.userInfo.extra['${TERM_EXTRA}']`;
 const IS_CURRENT = [
   'variables.term[2] == params.spec.?acquireTime.orValue("")',
   'variables.term[4] == "%x".format([string(params.spec.?holderIdentity.orValue(""))])',
-  `(variables.term[3] == "" || params.metadata.?annotations[?"${SHARDS_ANNOTATION}"].orValue("").contains('"' + variables.term[3] + '"'))`,
+  `(variables.term[3] == "" || params.metadata.?annotations[?"${TABLE_ANNOTATION}"].orValue("").contains('"' + variables.term[3] + '"'))`,
 ].join(' && ');
 const REFUSAL = 'the term of this write is not the one in its Lease at resourceVersion ';
 /** The server's defaults. They are spelled out so that an apply puts them back. */

@@ -2,11 +2,12 @@ import { randomBytes } from 'node:crypto';
 import { Lease } from '../../api/builtins.ts';
 import { keyOf } from '../../api/key.ts';
 import type { Kube } from '../../client/client.ts';
-import { AlreadyExistsError, ApiError, ConflictError, InvalidError, NotFoundError } from '../../client/errors.ts';
+import { AlreadyExistsError, ConflictError, InvalidError, NotFoundError } from '../../client/errors.ts';
 import { onAbort } from '../../core/abort.ts';
-import { KinformError, StoppedError, UsageError } from '../../core/errors.ts';
+import { KinformError, UsageError } from '../../core/errors.ts';
 import { type Logger, withFields } from '../../core/logger.ts';
 import { TermFence } from '../fence/fence.ts';
+import { isFatal, LATE_PERIODS } from '../renewal.ts';
 import { Term } from '../term.ts';
 import { shardOf } from './assignment.ts';
 import { type ShardingOptions, type ShardSettings, shardSettings } from './options.ts';
@@ -15,12 +16,6 @@ import { Replica, type ReplicaEvent } from './replica.ts';
 import type { Request } from './requests.ts';
 import { revisionOf } from './table.ts';
 import type { Part, ShardView, ShardWork } from './types.ts';
-
-/** Before the Lease has ever been seen, these mean a wrong name, namespace or Role, which waiting will not mend. */
-const MISCONFIGURED = [400, 401, 403, 404, 422];
-
-/** A renewal is late once this many retry periods have passed since the last one that succeeded was sent. */
-const LATE_PERIODS = 1.5;
 
 /** This replica cannot join the group that holds the Lease, so it takes no shards. */
 export class ShardDisagreementError extends KinformError {}
@@ -142,8 +137,7 @@ export class ShardGroup {
       this.#replica.answered(await answer, clock.monotonic());
     } catch (err) {
       if (signal?.aborted) return;
-      if (err instanceof StoppedError || err instanceof UsageError) throw err;
-      if (err instanceof ApiError && MISCONFIGURED.includes(err.code) && !this.#replica.everSeen) throw err;
+      if (isFatal(err, this.#replica.everSeen)) throw err;
       const outrun = isOutrun(err);
       if (!outrun) this.#logger.warn({ err }, `cannot ${request.verb} the Lease of the shard group`);
       this.#replica.failed(clock.monotonic(), outrun);
@@ -211,7 +205,7 @@ export class ShardGroup {
       this.#membership.extend(until);
       return;
     }
-    const membership = new Term(this.#kube.clock, keyOf(this.settings), until);
+    const membership = new Term(this.#kube.clock, keyOf(this.settings), until, 'a member of the shard group');
     this.#membership = membership;
     this.#logger.info({}, 'joined the shard group');
     // The term has a timer and reads the clock in each guard, so it may notice the deadline before the replica does.
