@@ -10,7 +10,6 @@ import { TABLE_ANNOTATION } from '../shards/table.ts';
 
 /** The user extra that names the term of a write. */
 export const TERM_EXTRA = 'kinform.dev/term';
-/** The annotation of the Lease in which each current shard term appears as a JSON string. */
 const MAX_NAME_LENGTH = 253;
 
 /** A term, as the Lease records it. */
