@@ -13,6 +13,7 @@ import {
 import type { ControlPlaneHandle, FaultProxy } from 'kinform/testing';
 import { afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { freshNamespace, sharedPlane, uniqueName } from '../support/plane.ts';
+import { spawnTs } from '../support/process.ts';
 
 let plane: ControlPlaneHandle;
 let admin: Kube;
@@ -169,4 +170,10 @@ test('kubectl works through it', async ({ skip }) => {
     `/api/v1/namespaces/${namespace}`,
   ];
   expect(JSON.parse((await promisify(execFile)(kubectl, args)).stdout).metadata.name).toBe(namespace);
+});
+
+test('a process that stops a proxy just after a heal can exit', async () => {
+  const host = spawnTs('test/testing/healed-proxy-host.ts');
+  await host.waitFor('stopped');
+  await expect.poll(() => host.child.exitCode).toBe(0);
 });

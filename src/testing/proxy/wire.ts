@@ -31,7 +31,9 @@ export class Wire extends Duplex {
   }
 
   reset(): void {
-    if (!this.#socket.destroyed) this.#socket.resetAndDestroy();
+    // Node cannot reset a socket that is sending its FIN. It leaks the handle, and then spins on it for ever at exit.
+    if (this.#socket.writableEnded) this.#socket.destroy();
+    else if (!this.#socket.destroyed) this.#socket.resetAndDestroy();
     this.destroy();
   }
 
