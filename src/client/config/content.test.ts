@@ -101,6 +101,13 @@ describe('kubeconfigText', () => {
     expect(inspect(error)).not.toContain(kubeconfigText.slice(0, 20));
   });
 
+  test('has a limit on aliases, which a file does not', async () => {
+    const withAliases = (count) => `${yaml}one: &one 1\nmany: [${'*one,'.repeat(count)}]\n`;
+    expect((await load({ kubeconfigText: withAliases(100) })).cert).toBe(cert);
+    await expect(load({ kubeconfigText: withAliases(101) })).rejects.toThrow('limit of 100 YAML aliases');
+    expect((await load({ kubeconfig: scratch().write('config', withAliases(101)) })).cert).toBe(cert);
+  });
+
   test('is refused beside kubeconfig, as bytes, and past the size limit', async () => {
     const kubeconfig = scratch().write('config', yaml);
     await expect(load({ kubeconfig, kubeconfigText: yaml })).rejects.toThrow('both set');

@@ -1,5 +1,5 @@
-import { type Document, LineCounter, parseAllDocuments, Schema, type Tags } from 'yaml';
-import { ConfigError } from '../../core/errors.ts';
+import { type Document, LineCounter, parseAllDocuments, Schema, type Tags, visit } from 'yaml';
+import { ConfigError, LimitError } from '../../core/errors.ts';
 
 const BOOLEAN = 'tag:yaml.org,2002:bool';
 const MAX_ALIAS_USES = 10_000;
@@ -13,7 +13,7 @@ function kubectlTags(core: Tags): Tags {
  * The values of the YAML or JSON documents in `text`, each checked only when it is reached.
  * The parser's messages quote the source, which may hold secrets, so only a code and a position are passed on.
  */
-export function* parseDocuments(text: string, subject: string): Generator<unknown> {
+export function* parseDocuments(text: string, subject: string, maxAliases?: number): Generator<unknown> {
   const lineCounter = new LineCounter();
   // To YAML, and so to kubectl, a lone CR is a line break. This parser does not take it for one.
   const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n'), {
@@ -32,6 +32,7 @@ export function* parseDocuments(text: string, subject: string): Generator<unknow
       const problem = PROBLEMS[error.code] ?? error.code.toLowerCase().replaceAll('_', ' ');
       throw new ConfigError(`${subject} is not valid YAML or JSON: ${problem} at line ${line}, column ${col}`);
     }
+    if (maxAliases !== undefined) checkAliases(document, subject, maxAliases);
     yield toValue(document, subject);
   }
 }
@@ -45,6 +46,16 @@ const PROBLEMS: Readonly<Record<string, string>> = {
   RESOURCE_EXHAUSTION: 'nesting that is too deep',
   TAB_AS_INDENT: 'a tab as indentation',
 };
+
+/** The parser searches all anchors for each alias, so the time to resolve them grows with the square of their number. */
+function checkAliases(document: Document, subject: string, limit: number): void {
+  let count = 0;
+  visit(document, {
+    Alias: (): void => {
+      if (++count > limit) throw new LimitError(`${subject} has more than the limit of ${limit} YAML aliases`);
+    },
+  });
+}
 
 function toValue(document: Document, subject: string): unknown {
   try {

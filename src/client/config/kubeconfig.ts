@@ -15,6 +15,8 @@ export interface Kubeconfig {
 }
 
 const ROLE = 'the kubeconfig';
+/** Text has another author, who could stall the event loop with many. kubectl writes none. */
+const MAX_TEXT_ALIASES = 100;
 /** In YAML or JSON. A list of paths such as `/etc/clusters:/etc/users` does not match. */
 const TOP_LEVEL_KEY = /\b(apiVersion|clusters|contexts|users)(["']\s*:|:[\s[])/;
 
@@ -32,7 +34,7 @@ export async function parseKubeconfigText(text: string): Promise<Kubeconfig> {
   if (text.trim() === '') throw new ConfigError(`${subject} is empty`);
   if (text.includes('\0'))
     throw new ConfigError(`${subject} has NUL characters; it may be UTF-16 that was read as UTF-8`);
-  return parse(text, subject);
+  return parse(text, subject, '.', MAX_TEXT_ALIASES);
 }
 
 function refuseContent(option: string, value: string): void {
@@ -77,13 +79,13 @@ function parseFile(text: string, path: string): Promise<Kubeconfig> {
   return parse(text, `${ROLE} ${JSON.stringify(path)}`, dirname(resolve(path)));
 }
 
-async function parse(text: string, subject: string, directory?: string): Promise<Kubeconfig> {
+async function parse(text: string, subject: string, directory: string, maxAliases?: number): Promise<Kubeconfig> {
   if (isBase64Kubeconfig(text)) {
     throw new ConfigError(`${subject} is still in base64, as a Secret's data is; decode it first`);
   }
   // A pod on its service account never pays for the YAML parser.
   const { parseDocuments } = await import('./documents.ts');
-  const [document] = parseDocuments(text, subject);
+  const [document] = parseDocuments(text, subject, maxAliases);
   return toKubeconfig(new Fields(document, subject, directory));
 }
 
