@@ -4,6 +4,11 @@ import type { Unconfirmed } from './read-check.ts';
 /** Something that must end before its author goes on. */
 export type Blocker = Pick<Unconfirmed, 'confirmed' | 'describe'>;
 
+/** For a run that is to be made again at once. */
+export function noWait(reason: string): Blocker {
+  return { confirmed: Promise.resolve(), describe: () => reason };
+}
+
 /** A blocker that its maker ends. */
 export interface OpenBlocker extends Blocker {
   readonly end: () => void;

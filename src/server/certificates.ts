@@ -8,6 +8,7 @@ import type { Clock } from '../core/clock.ts';
 import { ConfigError, toError } from '../core/errors.ts';
 import type { Logger } from '../core/logger.ts';
 import { checkPath } from '../core/options.ts';
+import { isQuotable, quotePath } from '../core/quote-path.ts';
 import type { KeyPair, SecureListenOptions } from './options.ts';
 
 /** Supplies a certificate that is held in memory. */
@@ -58,7 +59,10 @@ async function loadCertificates({ certFile, keyFile, clientCaFile }: SecureListe
     createSecureContext({ cert, key });
     return { cert, key, ...(ca && { ca }) };
   } catch (cause) {
-    const files = [certFile, keyFile, clientCaFile].filter(Boolean).join(', ');
+    const paths = [certFile, keyFile, clientCaFile].filter((path): path is string => Boolean(path));
+    if (!paths.every(isQuotable))
+      throw new ConfigError(`cannot load the certificate from ${paths.map(quotePath).join(', ')}`);
+    const files = paths.join(', ');
     throw new ConfigError(`cannot load the certificate from ${files}: ${toError(cause).message}`, { cause });
   }
 }

@@ -216,7 +216,7 @@ test('clusters come and go while the manager runs, and what was declared by reso
     expect(await there.names(ConfigMap)).toEqual(['app']);
     await there.kube.delete(ConfigMap, await there.read(ConfigMap, 'app'));
   }
-  expect(errors.filter((error) => !(error instanceof StoppedError))).toEqual([]);
+  expect(errors).toEqual([]);
 });
 
 test('a running controller can be given informers of a new cluster, and of no other', async () => {
@@ -246,12 +246,14 @@ test('removing a cluster, or closing its client, ends the writes to it and runs 
       else ctx.in(name).get(ConfigMap, 'settings');
     });
   const hung = there.proxy.inject({ match: ({ method }) => method === 'POST', hang: true });
-  const [, ofWest] = await keys('east', 'west');
+  const [ofEast, ofWest] = await keys('east', 'west');
   await start();
   await expect.poll(() => hung.hits === 1 && controller.inspect(ofWest).tracks.length).toBe(1);
 
   await clusters.east.remove();
   await expect.poll(() => errors[0]?.message).toBe('the cluster "east" has been removed');
+  // The run that was writing is no failure. The next one is, since it asks for the cluster again.
+  expect(controller.inspect(ofEast).runs.map(({ outcome }) => outcome)).toEqual(['error', 'held']);
   await west.kube.close();
   await expect.poll(() => errors.at(-1).message).toBe('there is no cluster named "west"; there are: home');
   add('west', there.kube);

@@ -379,3 +379,11 @@ test('a key that is given in place of its file is not quoted', async () => {
     undefined,
   ]);
 });
+
+test("a key's body without its first and last line is not quoted either", async () => {
+  const body = (await plane.servingCertificate()).key.split('\n').slice(1, -2).join('');
+  const { manager } = await newManager(kube, { webhooks: { certFile: 'tls.crt', keyFile: body } });
+  const { message, cause } = await launch(manager).done.catch((error) => error);
+  expect([message, cause]).toEqual([expect.stringContaining('may be content in place of a path'), undefined]);
+  expect(message).not.toContain(body.slice(-24));
+});

@@ -2,10 +2,10 @@ import { basename } from 'node:path';
 import { isatty } from 'node:tty';
 import type { Clock } from '../../core/clock.ts';
 import { ConfigError } from '../../core/errors.ts';
+import { quotePath } from '../../core/quote-path.ts';
 import { legacyHookDecode } from '../../vendor/encoding.ts';
 import { Fields } from './fields.ts';
 import { checkKeyPair } from './pem.ts';
-import { quotePath } from './quote-path.ts';
 import { bearer, type CredentialSource, type Issued, type Surroundings } from './refreshing.ts';
 import { runPlugin } from './run-plugin.ts';
 

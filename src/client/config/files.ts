@@ -2,8 +2,8 @@ import { createReadStream } from 'node:fs';
 import { getSystemErrorMap } from 'node:util';
 import { ConfigError, LimitError, toError } from '../../core/errors.ts';
 import { checkPath } from '../../core/options.ts';
+import { isQuotable, quotePath } from '../../core/quote-path.ts';
 import { legacyHookDecode } from '../../vendor/encoding.ts';
-import { isQuotable, quotePath } from './quote-path.ts';
 
 /** Holds a kubeconfig of some two thousand clusters with inline certificates, or any operator's bundle of CRDs. */
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;

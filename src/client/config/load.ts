@@ -1,12 +1,12 @@
 import type { Clock } from '../../core/clock.ts';
 import { ConfigError, UsageError } from '../../core/errors.ts';
 import type { Logger } from '../../core/logger.ts';
+import { quotePath } from '../../core/quote-path.ts';
 import { fromClientNode } from './client-node.ts';
 import { describeCluster, endpointOf, parseAddress } from './cluster.ts';
 import type { ClusterConfig, ConfigOptions, Impersonation } from './config.ts';
 import { Fields } from './fields.ts';
 import { defaultPaths, type Kubeconfig, mergeKubeconfigs, parseKubeconfigText, readKubeconfig } from './kubeconfig.ts';
-import { quotePath } from './quote-path.ts';
 import { checkSelfContained } from './self-contained.ts';
 import { type Entries, serviceAccount, whyNoServiceAccount } from './service-account.ts';
 import { credentialsOf, impersonationOf } from './user.ts';

@@ -1,9 +1,9 @@
 import { access } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
+import { quotePath } from '../../core/quote-path.ts';
 import { Fields } from './fields.ts';
 import { readOptionalFile } from './files.ts';
-import { quotePath } from './quote-path.ts';
 
 /** The entries that a kubeconfig would have for the cluster and user in use. */
 export interface Entries {

@@ -1,5 +1,5 @@
 // Keeps a slow or hung cluster from using up a controller's workers.
-import { type Blocker, type OpenBlocker, openBlocker } from '../../cache/author.ts';
+import { type Blocker, noWait, type OpenBlocker, openBlocker } from '../../cache/author.ts';
 import { onAbort } from '../../core/abort.ts';
 import type { Clock } from '../../core/clock.ts';
 import type { Run } from '../context/run.ts';
@@ -80,9 +80,8 @@ export class Bulkhead {
 
   /** The key runs again, here or in its next holder, so this is no failure. */
   #cutShort(run: Caller): void {
-    const describe = (): string => `the cluster ${JSON.stringify(this.#cluster)} does not answer`;
     try {
-      run.putOff([{ confirmed: Promise.resolve(), describe }]);
+      run.putOff([noWait(`the cluster ${JSON.stringify(this.#cluster)} does not answer`)]);
     } catch {
       // The run hears of it through its signal.
     }

@@ -1,5 +1,6 @@
 // One run's use of the clusters other than its controller's own.
 import { qualifiedName } from '../../api/resource.ts';
+import { noWait } from '../../cache/author.ts';
 import { extendGuard, Scope } from '../../core/abort.ts';
 import { StoppedError, UsageError } from '../../core/errors.ts';
 import { listOf } from '../../core/text.ts';
@@ -131,6 +132,9 @@ export class Visits {
       },
       call: (work) =>
         bulkhead.call(own, work).catch((error) => {
+          // The removal runs the key again, so this is no failure.
+          if (removed.aborted && !this.#hasEnded)
+            own.putOff([noWait(`the cluster ${JSON.stringify(name)} has been removed`)]);
           this.retries = link.retries;
           this.failures = (this.failures ?? new Map()).set(error, name);
           throw error;
