@@ -31,19 +31,22 @@ export type Read = { readonly namespace?: string | undefined } & (
 /** Hears each read before it is made, with the unconfirmed parts that it touches. A throw fails the read. */
 export type ReadCheck = (touched: readonly Unconfirmed[], informer: Informer<KubeObject, string>, read: Read) => void;
 
-const storage = new AsyncLocalStorage<ReadCheck>();
+/** A promise or timer that outlives the work keeps the store alive, so the store lets go of the check and all it holds. */
+const storage = new AsyncLocalStorage<{ check: ReadCheck | undefined }>();
 let active = 0;
 
 export async function withReadCheck<T>(check: ReadCheck, work: () => Promise<T>): Promise<T> {
+  const store: { check: ReadCheck | undefined } = { check };
   active++;
   try {
-    return await storage.run(check, work);
+    return await storage.run(store, work);
   } finally {
+    store.check = undefined;
     // Before Node 24, an enabled storage slows every promise in the process.
     if (--active === 0) storage.disable();
   }
 }
 
 export function currentReadCheck(): ReadCheck | undefined {
-  return active > 0 ? storage.getStore() : undefined;
+  return active > 0 ? storage.getStore()?.check : undefined;
 }

@@ -2,6 +2,7 @@ import { nameOf } from '../api/key.ts';
 import type { Blocker } from '../cache/author.ts';
 import { Scope, type WriteRight } from '../core/abort.ts';
 import { toError } from '../core/errors.ts';
+import { nextSlot } from '../core/event-loop.ts';
 import { Listeners } from '../core/listeners.ts';
 import { withFields } from '../core/logger.ts';
 import { EventRecorder } from '../events/recorder.ts';
@@ -30,6 +31,9 @@ import { TrackedReads } from './tracking/tracked-reads.ts';
 import { HOT_STREAK, type Outcome } from './transition.ts';
 import type { WorkerSlot } from './worker-slots.ts';
 import { runWorkers } from './workers.ts';
+
+/** How many keys are looked at in one turn of the event loop, when some have gone to another replica. */
+const SHED_SLICE = 500;
 
 /** What metrics need to hear of one controller. */
 export interface LoopObserver extends QueueObserver {
@@ -117,10 +121,12 @@ export class Loop {
   }
 
   /** Drops all that is kept for the keys that are no longer this process's. A running key follows when it ends. */
-  shed(): void {
+  async shed(): Promise<void> {
     const holders = [this.queue, this.#held, this.#tracked, this.#links, this.#departures, this.#fingerprints];
-    for (const holder of [...holders, this.#log.history.failing]) {
-      for (const key of [...holder.keys()]) if (!(this.#isOurs(key) || this.queue.isTaken(key))) this.#forget(key);
+    const keys = [...holders, this.#log.history.failing].flatMap((holder) => [...holder.keys()]);
+    for (const [index, key] of keys.entries()) {
+      if (index % SHED_SLICE === SHED_SLICE - 1) await nextSlot();
+      if (!(this.#isOurs(key) || this.queue.isTaken(key))) this.#forget(key);
     }
   }
 

@@ -124,7 +124,7 @@ export class ShardedWork implements Work {
     queueMicrotask(() => {
       this.#willShed = false;
       this.#logger.info({ held: this.#numbers(false).length }, 'handing shards over');
-      for (const loop of this.loops.values()) loop.shed();
+      for (const loop of this.loops.values()) void loop.shed();
     });
   }
 

@@ -5,10 +5,12 @@ import type { Clock } from '../../core/clock.ts';
 import type { Run } from '../context/run.ts';
 
 /** A run that has waited this long for another cluster gives its worker to the next key. */
-export const SLOW_CALL_MS = 250;
+const SLOW_CALL_MS = 250;
 /** With this many runs waiting for one slow cluster, further keys are held, and start again when there is room. */
-export const MAX_WAITING_RUNS = 32;
+const MAX_WAITING_RUNS = 32;
 
+/** How many held keys are resumed in each `SLOW_CALL_MS` once the cluster is quick again. */
+const RESUMED_AT_ONCE = 256;
 /** A shutdown or a handover waits this much longer for a call that is overdue. All other keys may be waiting too. */
 const DRAIN_WAIT_MS = 1000;
 
@@ -24,11 +26,16 @@ export class Bulkhead {
   readonly #held = new Map<string, OpenBlocker>();
   /** How many calls have been open for longer than `SLOW_CALL_MS`. */
   #overdue = 0;
+  #lastWasOverdue = false;
   #cancelResume: (() => void) | undefined;
 
   constructor(clock: Clock, cluster: string) {
     this.#clock = clock;
     this.#cluster = cluster;
+  }
+
+  get #isSlow(): boolean {
+    return this.#overdue > 0 || this.#lastWasOverdue;
   }
 
   /** Settles as `work` does, and only once the run has a worker again. */
@@ -41,7 +48,7 @@ export class Bulkhead {
       run.worker.stepAside();
     };
     // Each key would otherwise hold a worker for `SLOW_CALL_MS` to learn what is already known.
-    if (this.#overdue > 0 && !run.worker.hasEnded) {
+    if (this.#isSlow && !run.worker.hasEnded) {
       if (this.#waiting.size >= MAX_WAITING_RUNS && !this.#waiting.has(run)) run.putOff([this.#room(run.key)]);
       stepAside();
     }
@@ -60,6 +67,7 @@ export class Bulkhead {
     } finally {
       for (const cancel of cancels) cancel();
       if (isOverdue) this.#overdue--;
+      this.#lastWasOverdue = isOverdue;
       if (isAside) {
         await run.worker.comeBack();
         this.#count(run, -1);
@@ -119,7 +127,7 @@ export class Bulkhead {
   #resumeSoon(): void {
     this.#cancelResume ??= this.#clock.after(SLOW_CALL_MS, () => {
       this.#cancelResume = undefined;
-      const room = this.#overdue === 0 ? 8 * MAX_WAITING_RUNS : Math.max(0, MAX_WAITING_RUNS - this.#waiting.size);
+      const room = this.#isSlow ? MAX_WAITING_RUNS - this.#waiting.size : RESUMED_AT_ONCE;
       this.#resume(room);
       if (this.#held.size > 0) this.#resumeSoon();
     });
