@@ -8,13 +8,14 @@ import { interruptSignal } from '../src/cli/interrupt.ts';
 import { MINIMUM } from './churn.ts';
 import { REQUEST_TIMEOUT_MS } from './protocol.ts';
 import { Soak } from './soak.ts';
-import { trendsOf } from './witnesses.ts';
+import { SHARDED_SLACK, trendsOf } from './witnesses.ts';
 
 const ROOT = join(import.meta.dirname, '..');
 const LOGS = join(ROOT, 'temp/soak');
 
 /** A short run goes on for up to this many rounds, until a late write has reached the server. */
 const ROUNDS_FOR_A_LATE_WRITE = 6;
+const EXIT_PATIENCE_MS = 60_000;
 
 const { duration, seed, fence } = new Command('npm run soak --')
   .description('Runs an operator, a pool, pod protection and sharded replicas together under churn and faults.')
@@ -27,9 +28,10 @@ const { duration, seed, fence } = new Command('npm run soak --')
 /** Prints the totals, and returns what is wrong with them. A run that met no contention has shown nothing. */
 function judge({ counts, churn, claims, usage, fewestPods, sharded }: Soak): string[] {
   const { admitted, denied, writes } = churn.counts;
-  const trends = Object.entries({ 'replica-1': usage, 'sharded-1': sharded.usage }).flatMap(([replica, samples]) =>
-    trendsOf(samples).map((trend) => ({ ...trend, replica })),
-  );
+  const trends = [
+    ...trendsOf(usage).map((trend) => ({ ...trend, replica: 'replica-1' })),
+    ...trendsOf(sharded.usage, SHARDED_SLACK).map((trend) => ({ ...trend, replica: 'sharded-1' })),
+  ];
   const shown = (name: string, value: number): string =>
     name === 'bytes' ? `${(value / 1e6).toFixed(1)} MB` : `${value}`;
   console.log(
@@ -54,6 +56,11 @@ function judge({ counts, churn, claims, usage, fewestPods, sharded }: Soak): str
     ...(sharded.runs.holders && sharded.counts.termChanges ? [] : ['no sharded key ran, or none was handed over']),
     ...(sharded.lateWrites.refused ? [] : ['no late write reached the server']),
   ];
+}
+
+function giveUp(): never {
+  console.error('The soak has ended, but these keep its process alive:', process.getActiveResourcesInfo());
+  process.exit(1);
 }
 
 rmSync(LOGS, { recursive: true, force: true });
@@ -91,5 +98,6 @@ try {
 } finally {
   writeFileSync(join(LOGS, 'usage.json'), JSON.stringify({ 'replica-1': soak.usage, 'sharded-1': soak.sharded.usage }));
   soak.abandon();
+  setTimeout(giveUp, EXIT_PATIENCE_MS).unref();
   await plane.stop();
 }

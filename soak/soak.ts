@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { InformerFactory, type Kube, Pod } from 'kinform';
 import type { ControlPlane } from 'kinform/testing';
@@ -39,12 +40,15 @@ export class Soak {
   readonly #signal: AbortSignal;
   readonly #members: Member[] = [];
   #relay: Relay | undefined;
+  #restarting: Promise<unknown> = Promise.resolve();
 
   constructor(plane: ControlPlane, kube: Kube, { seed, fence }: SoakOptions, signal: AbortSignal) {
     this.#plane = plane;
     this.#kube = kube;
     this.#dice = new Dice(`faults ${seed}`);
     this.#signal = AbortSignal.any([signal, plane.crashed, this.#failed.signal]);
+    // Each fault and each wait of a round listens to it.
+    setMaxListeners(50, this.#signal);
     this.churn = new Churn(kube, new Dice(`churn ${seed}`));
     this.sharded = new ShardedGroup({
       plane,
@@ -52,6 +56,7 @@ export class Soak {
       fence,
       dice: new Dice(`shards ${seed}`),
       signal: this.#signal,
+      serverIsBack: () => this.#restarting,
       fail: (error) => this.#failed.abort(error),
       always: (check) => this.#always(check),
     });
@@ -132,13 +137,14 @@ export class Soak {
       this.counts.faults++;
     });
     const [member, signal, atMs] = [dice.pick(this.#members.slice(1)), dice.pick(DEATHS), 1000 + dice.below(4000)];
-    await pause(atMs);
     if (this.counts.rounds % 3 === 1) {
       events.push('API server restart');
-      await Promise.all([this.#plane.restart({ signal: this.#signal }), ...faults]);
+      this.#restarting = pause(atMs).then(() => this.#plane.restart({ signal: this.#signal }));
+      await Promise.all([this.#restarting, ...faults]);
       this.counts.restarts++;
       return;
     }
+    await pause(atMs);
     events.push(`${signal} to ${member.name}`);
     // A shutdown can only be held to be clean once the server is within reach.
     if (signal === 'SIGTERM') await Promise.all(faults);

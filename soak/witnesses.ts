@@ -36,6 +36,8 @@ export class OverlapLog {
 
 /** How much each may grow. A leader holds more than a standby, and compiled code grows for some minutes. */
 const SLACK: Usage = { bytes: 4e6, sockets: 12, timers: 25 };
+/** A sharded replica has anything from 6 keys to all 24, and each key's run takes a socket and up to four timers. */
+export const SHARDED_SLACK: Usage = { ...SLACK, sockets: 36, timers: 120 };
 
 export interface Trend {
   readonly name: keyof Usage;
@@ -45,12 +47,12 @@ export interface Trend {
 }
 
 /** Compares the medians of a run's second quarter and its last. The first is warm-up. */
-export function trendsOf(samples: readonly Usage[]): Trend[] {
-  return (Object.keys(SLACK) as (keyof Usage)[]).map((name) => {
+export function trendsOf(samples: readonly Usage[], slack = SLACK): Trend[] {
+  return (Object.keys(slack) as (keyof Usage)[]).map((name) => {
     const [early, late] = [1, 3].map((quarter) => {
       const values = samples.slice((samples.length * quarter) / 4, (samples.length * (quarter + 1)) / 4);
       return values.map((usage) => usage[name]).sort((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
     }) as [number, number];
-    return { name, early, late, flat: late <= early + SLACK[name] };
+    return { name, early, late, flat: late <= early + slack[name] };
   });
 }

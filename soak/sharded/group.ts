@@ -20,7 +20,7 @@ const ENDINGS = [...DEATHS, 'freeze', 'partition'] as const;
 /** Long enough for a silent replica to be evicted, and for its keys to run elsewhere. */
 const SILENCE_MS = 1.5 * LEASE_TIMINGS.leaseDurationMs;
 /** How long to wait for a write to hold. None comes while the API server restarts. */
-const FIRST_WRITE_MS = 2000;
+const FIRST_WRITE_MS = 15_000;
 const namespace = NAMESPACES.sharded;
 
 export interface GroupSetup {
@@ -29,6 +29,8 @@ export interface GroupSetup {
   readonly dice: Dice;
   readonly fence: boolean;
   readonly signal: AbortSignal;
+  /** Resolves once no restart of the API server is under way or due in this round. */
+  readonly serverIsBack: () => Promise<unknown>;
   /** Ends the soak. */
   readonly fail: (error: unknown) => void;
   /** Ends the soak if `check` throws. */
@@ -166,6 +168,9 @@ export class ShardedGroup {
   }
 
   async #start(member: Member): Promise<void> {
+    // A server that has just started forbids everything until it has read its roles, which fails a manager's preflight.
+    await this.#setup.serverIsBack();
+    this.#setup.signal.throwIfAborted();
     await member.start();
     this.counts.started++;
   }
