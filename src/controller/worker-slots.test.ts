@@ -55,3 +55,18 @@ test('a run comes back only when its last slow call has ended, and then waits fo
   await back;
   expect(slots.acquire()).toBeInstanceOf(Promise);
 });
+
+test('two calls of a run that come back while the only slot is taken both go on once the run has it', async () => {
+  const slots = new WorkerSlots(1);
+  slots.acquire();
+  const run = new WorkerSlot(slots, () => {});
+  const back = [];
+  run.stepAside();
+  slots.acquire();
+  void run.comeBack().then(() => back.push('first'));
+  run.stepAside();
+  void run.comeBack().then(() => back.push('second'));
+  slots.release();
+  await setImmediate();
+  expect(back).toEqual(['first', 'second']);
+});

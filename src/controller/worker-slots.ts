@@ -31,6 +31,8 @@ export class WorkerSlot {
   #isHeld = true;
   /** How many of the run's calls have stepped aside and not come back. */
   #aside = 0;
+  /** The run's calls share one wait for a slot. A second would wait for the slot that the first had got for the run. */
+  #returning: Promise<void> | undefined;
 
   /** `onVacated` is called whenever the run gives the slot up. */
   constructor(slots: WorkerSlots, onVacated: () => void) {
@@ -47,8 +49,14 @@ export class WorkerSlot {
   /** Waits for a slot, unless the run still waits for another slow call. */
   async comeBack(): Promise<void> {
     if (--this.#aside > 0 || this.hasEnded) return;
+    this.#returning ??= this.#return();
+    await this.#returning;
+  }
+
+  async #return(): Promise<void> {
     await this.#slots.acquire();
-    if (this.#aside > 0 || this.hasEnded || this.#isHeld) this.#slots.release();
+    this.#returning = undefined;
+    if (this.#aside > 0 || this.hasEnded) this.#slots.release();
     else this.#isHeld = true;
   }
 
