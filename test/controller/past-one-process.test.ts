@@ -93,7 +93,8 @@ test.runIf(hasPolicies).each(numbered)('history $number', async ({ rounds, numbe
     const manager = new Manager(await proxies.home.connect({ logger: recordingLogger() }), {
       namespaces,
       preflight: false,
-      sharding: { ...lease, identity, shards: 8, fence: true, leaseDurationMs: 60_000, retryPeriodMs: 100 },
+      // A replica that stops during an outage cannot say so, and its shards must expire while `settle` waits.
+      sharding: { ...lease, identity, shards: 8, fence: true, leaseDurationMs: 20_000, retryPeriodMs: 100 },
       onError: (error) => errors.push(error),
     });
     const alone = (controller, work) => async (object, ctx) => {
