@@ -1,4 +1,5 @@
 import { ConfigMap, FenceError, Manager, offlineClient, PreflightError } from 'kinform';
+import { FakeClock } from 'kinform/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { candidate, fencePlane, TERM_HEADER, until } from '../election/fence-support.ts';
 import { freshNamespace } from '../support/plane.ts';
@@ -128,7 +129,7 @@ describe.runIf(hasPolicies)('a fenced manager', () => {
     expect((await admin.list(ConfigMap, { namespace })).items.map(({ metadata }) => metadata.name)).toEqual(['first']);
   });
 
-  test("with sharding has a lapsed replica's write refused, and names no term to another cluster", async () => {
+  test("with sharding has an evicted replica's write refused, and names no term to another cluster", async () => {
     const namespace = await freshNamespace(admin);
     const sharding = { namespace, name: 'lock', fence: true, leaseDurationMs: 6000, retryPeriodMs: 200 };
     const operator = (kube, reconcile) => {
@@ -141,7 +142,10 @@ describe.runIf(hasPolicies)('a fenced manager', () => {
     const [proxy, far] = [await plane.proxy({ user }), await plane.proxy()];
     const create = (ctx, name, options) => ctx.create(ConfigMap, { metadata: { name } }, { owner: false, ...options });
     let hasLeft = false;
-    const old = operator(await proxy.connect(), async (_, ctx) => {
+    // Its clock stands still, so it notices nothing and keeps the connection of its write open.
+    const clock = new FakeClock();
+    const kube = await proxy.connect({ clock });
+    const old = operator(kube, async (_, ctx) => {
       if (hasLeft) return;
       await create(ctx.in('east'), 'far');
       // This leaves a connection open for the write that follows.
@@ -160,6 +164,8 @@ describe.runIf(hasPolicies)('a fenced manager', () => {
     expect(await until(() => proxy.requests.find(({ body }) => body.includes('"late"'))?.status)).toBe(403);
     expect(await names()).toEqual(['far', 'first', 'in-time', 'next']);
     expect(far.requests.filter(({ headers }) => TERM_HEADER in headers)).toEqual([]);
+    await kube.close();
+    await clock.advance(60_000);
   });
 
   test('under the manifests from before the fence fails its preflight, with all that it needs', async () => {

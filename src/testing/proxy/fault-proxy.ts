@@ -90,7 +90,9 @@ export class FaultProxy implements Endpoint, AsyncDisposable {
     };
     this.#tls = http2
       ? createSecureServer({ ...tls, allowHTTP1: true, settings: { maxConcurrentStreams: MAX_STREAMS } }, serve)
-      : createHttpsServer({ ...tls, keepAliveTimeout: 0 }, serve);
+      : createHttpsServer(tls, serve);
+    // Node would close an HTTP/1.1 connection that a partition has kept silent for 5 s, and lose the request held in it.
+    Object.assign(this.#tls, { keepAliveTimeout: 0 });
   }
 
   /** How many client connections are open now. */
