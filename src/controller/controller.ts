@@ -248,8 +248,7 @@ export class Controller<T extends KubeObject = KubeObject> {
   /** Undefined for a resource, which is in no particular cluster. */
   #clusterOf<R extends KubeObject>(source: Watchable<R>): ManagedCluster | undefined {
     if (!isInformer(source)) return undefined;
-    const { home, added } = this.#host.clusters;
-    const cluster = [home, ...added].find(({ caches }) => caches.includes(source as unknown as Cache));
+    const cluster = this.#host.clusters.all.find(({ caches }) => caches.includes(source as unknown as Cache));
     if (cluster) return cluster;
     throw new UsageError(
       "the informer must come from manager.cache or an added cluster's cache; for another, call trigger from it",

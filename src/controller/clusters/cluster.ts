@@ -15,6 +15,8 @@ export interface ClusterSet {
   readonly home: ManagedCluster;
   /** Those from `addCluster` that have not been removed. */
   readonly added: readonly ManagedCluster[];
+  /** `home`, and then the added ones. */
+  readonly all: readonly ManagedCluster[];
   /** Each hears of a cluster that was added or removed. */
   readonly changes: Listeners<ManagedCluster>;
 }

@@ -1,6 +1,5 @@
 // What a running controller keeps for one cluster other than its own.
 import { type Blocker, type OpenBlocker, openBlocker } from '../../cache/author.ts';
-import type { Clock } from '../../core/clock.ts';
 import { withFields } from '../../core/logger.ts';
 import type { TokenBucket } from '../../core/token-bucket.ts';
 import type { Cache } from '../caches.ts';
@@ -27,11 +26,11 @@ export class ClusterLink {
   #startedSources = 0;
   #start: OpenBlocker | undefined;
 
-  constructor(definition: Definition, sink: TriggerSink, clock: Clock, retries: TokenBucket) {
+  constructor(definition: Definition, sink: TriggerSink, retries: TokenBucket) {
     const { name: cluster, kube } = definition.cluster;
     this.definition = definition;
     this.tracked = new TrackedReads(definition);
-    this.bulkhead = new Bulkhead(clock, cluster);
+    this.bulkhead = new Bulkhead(definition.clock, cluster);
     this.retries = retries;
     this.#sink = inCluster({ ...sink, kube, logger: withFields(sink.logger, { cluster }) }, cluster);
     this.#stops = [this.tracked.start(this.#sink), () => this.bulkhead.stop(), () => this.#endStart()];

@@ -48,7 +48,7 @@ export class ClusterLinks implements TriggerSource {
     if (known) return known;
     if (!this.#sink) throw new StoppedError(`the controller "${this.#definition.name}" has stopped`);
     const definition = definitionIn(this.#definition, cluster);
-    const link = new ClusterLink(definition, this.#sink, definition.clock, this.#queue.newRetryLimit());
+    const link = new ClusterLink(definition, this.#sink, this.#queue.newRetryLimit());
     this.#links.set(cluster, link);
     return link;
   }

@@ -1,6 +1,6 @@
 // The manager neither waits for an added cluster's caches at its start nor counts them in its readiness, so the keys wait.
 import { qualifiedName } from '../../api/resource.ts';
-import type { Blocker } from '../../cache/author.ts';
+import { type Blocker, openBlocker } from '../../cache/author.ts';
 import type { Cache } from '../caches.ts';
 
 /** All the keys that wait for a cache share one blocker. */
@@ -8,21 +8,19 @@ const blockers = new WeakMap<Cache, Blocker>();
 
 /** Resolves once a cache that is syncing or stale has synced or stopped. */
 export function untilSynced(cache: Cache, cluster: string): Blocker {
-  const blocker = blockers.get(cache) ?? {
-    confirmed: new Promise<void>((resolve) => {
-      const unlisten = cache.onFreshness(({ state }) => {
-        if (state !== 'synced' && state !== 'stopped') return;
-        blockers.delete(cache);
-        unlisten();
-        resolve();
-      });
-    }),
-    describe: (): string => {
-      const { state, reason } = cache.freshness;
-      const subject = `the cache of ${qualifiedName(cache.resource)} in the cluster ${JSON.stringify(cluster)}`;
-      return `${subject} is ${state}${reason ? ` (${reason})` : ''}`;
-    },
-  };
+  const known = blockers.get(cache);
+  if (known) return known;
+  const blocker = openBlocker(() => {
+    const { state, reason } = cache.freshness;
+    const subject = `the cache of ${qualifiedName(cache.resource)} in the cluster ${JSON.stringify(cluster)}`;
+    return `${subject} is ${state}${reason ? ` (${reason})` : ''}`;
+  });
+  const unlisten = cache.onFreshness(({ state }) => {
+    if (state !== 'synced' && state !== 'stopped') return;
+    blockers.delete(cache);
+    unlisten();
+    blocker.end();
+  });
   blockers.set(cache, blocker);
   return blocker;
 }

@@ -62,8 +62,7 @@ export class Visits {
 
   /** The cluster that `ctx.in` was given. If there is none of that name, the key runs again when one is added. */
   find(wanted: Cluster | string): ManagedCluster {
-    const { home, added } = this.#links.clusters;
-    const all = [home, ...added];
+    const { all } = this.#links.clusters;
     const found = all.find((cluster) => cluster === wanted || cluster.name === wanted);
     if (found) return found;
     this.list();

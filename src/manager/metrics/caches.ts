@@ -23,8 +23,8 @@ export function defineCacheMetrics(shared: SharedRegistry): void {
 }
 
 function eachCache(read: (cache: Cache) => number): Sampler {
-  return ({ clusters: { home, added } }) =>
-    [home, ...added].flatMap((cluster) =>
+  return ({ clusters }) =>
+    clusters.all.flatMap((cluster) =>
       cluster.caches.map(
         (cache): Sample => [{ resource: qualifiedName(cache.resource), ...clusterLabel(cluster) }, read(cache)],
       ),

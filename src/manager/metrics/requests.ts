@@ -37,7 +37,7 @@ export class RequestMetrics {
 
   /** Counts the requests to each of a manager's clusters. Returns a function that stops that. */
   follow(manager: Measured): () => void {
-    const { home, added, changes } = manager.clusters;
+    const { all, changes } = manager.clusters;
     const following = new Scope();
     const followCluster = (cluster: ManagedCluster): void => {
       if (cluster.removed.aborted) return;
@@ -49,7 +49,7 @@ export class RequestMetrics {
         this.#shared.release(manager, prefixOf(cluster));
       });
     };
-    for (const cluster of [home, ...added]) followCluster(cluster);
+    for (const cluster of all) followCluster(cluster);
     onAbort(following.signal, changes.add(followCluster));
     return () => following.abort();
   }
