@@ -1,5 +1,6 @@
 // Refuses the slips that JavaScript lets through, and TypeScript too once the options are in a variable.
 import { checkKnown } from '../core/options.ts';
+import { CONNECT_OPTIONS } from './connect-options.ts';
 import type { DeleteOptions } from './options.ts';
 
 const REQUEST = ['signal', 'timeoutMs', 'throttle', 'retry', 'guard'];
@@ -9,10 +10,7 @@ const DELETE = [...REQUEST, 'preconditions', 'propagationPolicy', 'gracePeriodSe
 const RAW = [...REQUEST, 'method', 'query', 'body'];
 
 const KNOWN = {
-  connect: [
-    ...['kubeconfig', 'kubeconfigText', 'context', 'server', 'impersonate', 'serviceAccountDir', 'fieldManager'],
-    ...['logger', 'clock', 'rateLimit', 'requestTimeoutMs', 'watchTimeoutMs', 'healthTimeoutMs'],
-  ],
+  connect: CONNECT_OPTIONS,
   get: [...REQUEST, 'subresource'],
   list: [
     ...[...SELECTION, 'select', 'metadataOnly', 'limit', 'continue', 'resourceVersion', 'resourceVersionMatch'],

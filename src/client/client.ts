@@ -4,7 +4,6 @@ import type { Draft, KubeObject, Patch } from '../api/object.ts';
 import type { CreatedFrom, Resource } from '../api/resource.ts';
 import type { MetadataOnly, Selected, SelectPath } from '../api/select.ts';
 import { type Clock, systemClock } from '../core/clock.ts';
-import { UsageError } from '../core/errors.ts';
 import { type Logger, silentLogger } from '../core/logger.ts';
 import type { RateLimit } from '../core/token-bucket.ts';
 import { denied } from './access-review.ts';
@@ -14,7 +13,7 @@ import * as calls from './calls.ts';
 import type { Encoding, Shape } from './codec/codec.ts';
 import type { ClusterConfig } from './config/config.ts';
 import { loadConfig } from './config/load.ts';
-import { type DiscoveredResource, type Discovery, discover, resolveResource } from './discovery.ts';
+import { type DiscoveredResource, discoverResources, resolveName } from './discovery.ts';
 import type { Status } from './errors.ts';
 import type * as O from './options.ts';
 import { type CacheHooks, Reader } from './reader.ts';
@@ -196,13 +195,12 @@ export class Kube {
 
   /** Every resource in every served version, preferred ones first. A group that does not answer is left out. */
   async discover(options: O.RequestOptions = {}): Promise<DiscoveredResource[]> {
-    return (await this.#discover(options)).resources;
+    return discoverResources(this, options);
   }
 
   /** The resource that kubectl would take `text` for: `po`, `Deployment`, `leases.coordination.k8s.io`. */
   async resolve(text: string, options: O.RequestOptions = {}): Promise<DiscoveredResource> {
-    if (!text) throw new UsageError('name a resource, such as "pods"');
-    return resolveResource(text, await this.#discover(options));
+    return resolveName(this, text, options);
   }
 
   /** Calls `listener` for each HTTP exchange. Returns a function that stops that. */
@@ -225,7 +223,7 @@ export class Kube {
   }
 
   /** @internal The same object for all the clients that `withLogger` makes from one. */
-  get connection(): object {
+  get connection(): Requester {
     return this.#requester;
   }
 
@@ -255,15 +253,5 @@ export class Kube {
 
   #managed<T extends O.WriteOptions>(options: T): T {
     return { ...options, fieldManager: options.fieldManager ?? this.fieldManager };
-  }
-
-  async #discover(options: O.RequestOptions): Promise<Discovery> {
-    const discovery = await discover((path, optional) => {
-      return this.request({ ...options, path, ...(optional && { timeoutMs: options.timeoutMs ?? 10_000 }) });
-    });
-    options.signal?.throwIfAborted();
-    if (discovery.unavailable.length > 0)
-      this.logger.warn({ groups: discovery.unavailable }, 'discovery is incomplete');
-    return discovery;
   }
 }

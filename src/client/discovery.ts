@@ -1,5 +1,7 @@
 import { type Resource, resource } from '../api/resource.ts';
 import { KinformError, UsageError } from '../core/errors.ts';
+import type { Kube } from './client.ts';
+import type { RequestOptions } from './options.ts';
 
 /** A resource that the server offers. */
 export interface DiscoveredResource extends Resource {
@@ -35,6 +37,24 @@ interface ResourceList {
 type GroupVersion = Pick<Resource, 'group' | 'version'>;
 
 type Get = <T>(path: string, optional: boolean) => Promise<T>;
+
+export async function discoverResources(kube: Kube, options: RequestOptions): Promise<DiscoveredResource[]> {
+  return (await discoveryOf(kube, options)).resources;
+}
+
+export async function resolveName(kube: Kube, text: string, options: RequestOptions): Promise<DiscoveredResource> {
+  if (!text) throw new UsageError('name a resource, such as "pods"');
+  return resolveResource(text, await discoveryOf(kube, options));
+}
+
+async function discoveryOf(kube: Kube, options: RequestOptions): Promise<Discovery> {
+  const discovery = await discover((path, optional) => {
+    return kube.request({ ...options, path, ...(optional && { timeoutMs: options.timeoutMs ?? 10_000 }) });
+  });
+  options.signal?.throwIfAborted();
+  if (discovery.unavailable.length > 0) kube.logger.warn({ groups: discovery.unavailable }, 'discovery is incomplete');
+  return discovery;
+}
 
 export async function discover(get: Get): Promise<Discovery> {
   const served = await groupVersions((path) => get(path, false));

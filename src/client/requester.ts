@@ -15,7 +15,7 @@ import { type Query, type Target, withQuery } from './paths.ts';
 import { exchangeTracer, type TraceExchange } from './request-spans.ts';
 import { parseRetryAfter, refusedTermDelayMs, retryDelayMs } from './retry-policy.ts';
 import { gunzipped } from './transport/gzip.ts';
-import type { HttpResponse } from './transport/http.ts';
+import type { HttpResponse, Upgrade } from './transport/http.ts';
 import { Transport } from './transport/transport.ts';
 
 export interface Call extends Target {
@@ -28,6 +28,7 @@ export interface Call extends Target {
   readonly harmless?: boolean;
   /** Reads an error body that may not be JSON. */
   readonly status?: (body: Buffer, contentType: string) => Status | undefined;
+  readonly upgrade?: Upgrade | undefined;
 }
 
 interface Attempt {
@@ -163,12 +164,13 @@ export class Requester {
   }
 
   async #send(call: Call, attempt: Attempt, credential: Credential): Promise<HttpResponse> {
-    const { method, body } = call;
+    const { method, body, upgrade } = call;
     const { throttledMs, retry, trace, term, ...control } = attempt;
     const { server, disableCompression } = this.#config;
     const headers: Record<string, string | readonly string[]> = { ...this.#headers, ...term?.headers };
     headers.accept = call.accept ?? 'application/json';
-    if (call.action.verb === 'list' && !disableCompression) headers['accept-encoding'] = 'gzip';
+    const isFullRead = call.action.verb === 'list' || call.query?.sendInitialEvents === true;
+    if (isFullRead && !disableCompression) headers['accept-encoding'] = 'gzip';
     if (credential.authorization) headers.authorization = headerValue('authorization', credential.authorization);
     if (body !== undefined) {
       headers['content-type'] = call.contentType ?? 'application/json';
@@ -179,7 +181,7 @@ export class Requester {
     let code = 0;
     try {
       const send = (): Promise<HttpResponse> =>
-        this.#transport.send({ method, path, headers, body, ...control }, credential);
+        this.#transport.send({ method, path, headers, body, upgrade, ...control }, credential);
       const response = await (trace ? trace(headers, send) : send());
       code = response.status;
       if (response.headers.warning)

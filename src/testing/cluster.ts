@@ -9,8 +9,8 @@ import type { Binaries } from './binaries/inspect.ts';
 import { type CrdSource, installCrds } from './crds.ts';
 import { Etcd } from './etcd.ts';
 import { apiServerFlags, controllerManagerFlags } from './flags.ts';
-import { Kubelet, registerNodes } from './kubelet/kubelet.ts';
-import type { ControlPlaneOptions, KubeletOptions } from './options.ts';
+import { Kubelet } from './kubelet/kubelet.ts';
+import type { ControlPlaneOptions } from './options.ts';
 import { Program } from './program.ts';
 import type { Workspace } from './workspace.ts';
 
@@ -29,24 +29,23 @@ export interface ClusterParts {
 export class Cluster {
   readonly etcd: Etcd;
   readonly #parts: ClusterParts;
-  readonly #kubeletOptions: KubeletOptions | undefined;
   readonly #kubelet: Kubelet | undefined;
   /** How to stop the API server and each thing that depends on it. Empty while it is down. */
   readonly #running: (() => Promise<void>)[] = [];
 
   constructor(parts: ClusterParts) {
-    const { workspace, binaries, options, admin } = parts;
+    const { workspace, binaries, options } = parts;
     this.#parts = parts;
     this.etcd = new Etcd(workspace, binaries.etcd, binaries.etcdVersion);
-    this.#kubeletOptions = options.kubelet === true ? {} : options.kubelet || undefined;
-    this.#kubelet = this.#kubeletOptions && new Kubelet(admin, this.#kubeletOptions);
+    const kubelet = options.kubelet === true ? {} : options.kubelet;
+    this.#kubelet = kubelet ? new Kubelet(parts, kubelet) : undefined;
   }
 
   async boot(signal: AbortSignal): Promise<void> {
     await this.#writeKeys();
     await this.#startEtcd(signal);
     await this.startApiServer(signal, this.#parts.options.crds);
-    if (this.#kubeletOptions) await registerNodes(this.#parts.admin, this.#kubeletOptions, signal);
+    await this.#kubelet?.registerNodes(signal);
   }
 
   /** The controllers stop and start with the API server, so that no test waits out their backoff or their stale caches. */

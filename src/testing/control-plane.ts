@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { UsageError } from '../core/errors.ts';
-import { checkCount, checkDuration } from '../core/numbers.ts';
 import { checkKnown } from '../core/options.ts';
 import { Authority } from './authority.ts';
 import { findBinaries } from './binaries/find.ts';
@@ -10,12 +9,12 @@ import type { Binaries } from './binaries/inspect.ts';
 import { Cluster } from './cluster.ts';
 import { ControlPlaneError } from './errors.ts';
 import { ControlPlaneHandle, type HandleParts, openHandle } from './handle.ts';
+import { checkKubeletOptions } from './kubelet/options.ts';
 import type { Abortable, ControllerManagerOptions, ControlPlaneOptions } from './options.ts';
 import { freePort, LOOPBACK } from './ports.ts';
 import { Workspace } from './workspace.ts';
 
 const START_ATTEMPTS = 3;
-const MAX_NODES = 5000;
 
 /** The whole content of etcd at one moment. */
 export interface Snapshot {
@@ -43,10 +42,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
 
 function checkOptions({ controllerManager, kubelet, apiServerArgs = [], crds = [] }: ControlPlaneOptions): void {
   if (typeof controllerManager === 'object' && controllerManager) checkControllers(controllerManager);
-  const { nodes = 0, startMs = 0, stopMs = 0 } = (typeof kubelet === 'object' && kubelet) || {};
-  checkCount('the number of nodes', nodes, 0, MAX_NODES);
-  checkDuration('kubelet.startMs', startMs);
-  checkDuration('kubelet.stopMs', stopMs);
+  if (typeof kubelet === 'object' && kubelet) checkKubeletOptions(kubelet);
   if (!Array.isArray(crds)) throw new UsageError('crds must be a list of defined resources, CRDs or files');
   if (!Array.isArray(apiServerArgs)) throw new UsageError('apiServerArgs must be a list, such as ["--v=2"]');
 }

@@ -1,15 +1,7 @@
 import type { BinaryOptions } from './binaries/find.ts';
 import type { Binaries } from './binaries/inspect.ts';
 import type { CrdSource } from './crds.ts';
-
-export interface KubeletOptions {
-  /** How many nodes to register, named `node-1` and so on. Default: 3. */
-  readonly nodes?: number | undefined;
-  /** How long a pod takes to become Ready once it is bound. Default: 0. */
-  readonly startMs?: number | undefined;
-  /** How long a deleted pod takes to go, within its grace period. Default: 0. */
-  readonly stopMs?: number | undefined;
-}
+import type { KubeletOptions } from './kubelet/options.ts';
 
 export interface ControllerManagerOptions {
   /** Controllers to run beside the default ones, named as for kube-controller-manager's `--controllers`: `job`, `cronjob`. */

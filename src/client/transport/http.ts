@@ -1,3 +1,8 @@
+import type { Socket } from 'node:net';
+
+/** Sends a request that upgrades its connection, such as a WebSocket's. `dial` opens a new one, which it then owns. */
+export type Upgrade = (request: HttpRequest, dial: (signal: AbortSignal) => Promise<Socket>) => Promise<HttpResponse>;
+
 export interface HttpRequest {
   readonly method: string;
   /** With its query, already escaped. */
@@ -10,6 +15,7 @@ export interface HttpRequest {
   readonly headersTimeoutMs?: number | undefined;
   /** Called with a connection in hand. A write's bytes then leave before any other code runs. */
   readonly guard?: (() => void) | undefined;
+  readonly upgrade?: Upgrade | undefined;
 }
 
 export interface HttpResponse {

@@ -42,6 +42,7 @@ export class Transport {
       this.#credential = credential;
       for (const channel of this.#channels) channel.retire();
     }
+    if (request.upgrade) return request.upgrade(request, (signal) => this.#dialHttp1(credential, signal));
     if (request.guard && request.method !== 'GET') {
       request.signal.throwIfAborted();
       if (!this.#guarded?.available) this.#guarded = this.#add(this.#http1(credential, MAX_GUARDED_DIALS));
@@ -99,9 +100,11 @@ export class Transport {
   }
 
   #http1(credential: Credential, maxDials?: number): Channel {
-    const dialHttp1 = (parent: AbortSignal): Promise<Socket> =>
-      this.#connecting(parent, (limited) => dial(this.#config, credential, ['http/1.1'], limited));
-    return new Http1Channel(this.#config.server, dialHttp1, maxDials);
+    return new Http1Channel(this.#config.server, (signal) => this.#dialHttp1(credential, signal), maxDials);
+  }
+
+  #dialHttp1(credential: Credential, signal: AbortSignal): Promise<Socket> {
+    return this.#connecting(signal, (limited) => dial(this.#config, credential, ['http/1.1'], limited));
   }
 
   #add(channel: Channel): Channel {

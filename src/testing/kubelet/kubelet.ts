@@ -4,18 +4,13 @@ import type { Kube } from '../../client/client.ts';
 import { sleep } from '../../core/abort.ts';
 import { backoffMs } from '../../core/backoff.ts';
 import { systemClock } from '../../core/clock.ts';
-import type { KubeletOptions } from '../options.ts';
 import { EXIT_CODE_KEY, fits, isAwaitedByJob, nextStep, nodeDraft, requestedExitCode, type Step } from './decisions.ts';
 import { mirror, RETRY_MS } from './mirror.ts';
+import type { KubeletOptions } from './options.ts';
 import { exitedStatus, runningStatus } from './pod-status.ts';
 
 /** The exit code of a process that SIGTERM ended. */
 const TERMINATED = 143;
-
-export async function registerNodes(kube: Kube, { nodes = 3 }: KubeletOptions, signal: AbortSignal): Promise<void> {
-  const drafts = Array.from({ length: nodes }, (_, index) => nodeDraft(`node-${index + 1}`, timestamp(Date.now())));
-  await Promise.all(drafts.map((draft) => kube.create(Node, draft, { signal })));
-}
 
 /** Stands in for the scheduler and the kubelets. */
 export class Kubelet {
@@ -28,9 +23,15 @@ export class Kubelet {
   #bound = 0;
   #started = 0;
 
-  constructor(kube: Kube, options: KubeletOptions) {
-    this.#kube = kube;
+  constructor({ admin }: { readonly admin: Kube }, options: KubeletOptions) {
+    this.#kube = admin;
     this.#options = options;
+  }
+
+  async registerNodes(signal: AbortSignal): Promise<void> {
+    const length = this.#options.nodes ?? 3;
+    const drafts = Array.from({ length }, (_, index) => nodeDraft(`node-${index + 1}`, timestamp(Date.now())));
+    await Promise.all(drafts.map((draft) => this.#kube.create(Node, draft, { signal })));
   }
 
   /** Works until `signal` aborts. It can run again, and then starts from a fresh list. */

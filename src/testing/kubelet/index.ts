@@ -1,0 +1,2 @@
+export type { FinishPodOptions } from './finish-pod.ts';
+export type { KubeletOptions } from './options.ts';
