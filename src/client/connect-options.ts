@@ -6,7 +6,10 @@ import type { ConfigOptions } from './config/config.ts';
 export interface ConnectOptions extends ConfigOptions {
   /** Default: 200 requests a second, in bursts of 400. Watches are exempt. */
   readonly rateLimit?: RateLimit | undefined;
-  /** The deadline of one request, retries included. Default: 60 s. */
+  /**
+   * For a call with no `timeoutMs`: how long a write may take, and how long a read may go without receiving any of its
+   * answer. Retries are included. Default: 60 s.
+   */
   readonly requestTimeoutMs?: number | undefined;
   /** A watch is renewed after between half of this and all of it. Default: 5 minutes. */
   readonly watchTimeoutMs?: number | undefined;

@@ -8,6 +8,7 @@ import { type RateLimit, TokenBucket } from '../core/token-bucket.ts';
 import { outsideRun } from '../core/tracing.ts';
 import { contentTypeOf, readBytes, statusOf } from './body.ts';
 import type { ClusterConfig, Credential } from './config/config.ts';
+import { silenceDeadline, wholeDeadline } from './deadline.ts';
 import { type ApiError, apiError, ConnectionError, describe, type Status } from './errors.ts';
 import { headerValue, identityHeaders } from './headers.ts';
 import type { ConnectOptions, RequestOptions, RequestRecord } from './options.ts';
@@ -75,10 +76,12 @@ export class Requester {
     this.#bucket = new TokenBucket(limit, systemClock);
   }
 
-  /** Makes a call under one deadline. `read` runs again for each attempt that gets a successful status. */
+  /**
+   * Makes a call under one deadline, which for a read with no `timeoutMs` of its own bounds only silence.
+   * `read` runs again for each attempt that gets a successful status.
+   */
   async call<T>(call: Call, options: RequestOptions, read: (response: HttpResponse) => Promise<T>): Promise<T> {
     const timeoutMs = checkDuration('timeoutMs', options.timeoutMs ?? this.#requestTimeoutMs);
-    const deadline = systemClock.monotonic() + timeoutMs;
     const scope = new Scope(options.signal, this.closed);
     const { signal } = scope;
     const { guard } = options;
@@ -86,17 +89,16 @@ export class Requester {
     const term = !isRead && termOf(guard)?.connection === this ? termOf(guard) : undefined;
     let refusals = 0;
     const trace = exchangeTracer(this.#config.server, call);
-    scope.deadline(systemClock, timeoutMs, () => {
-      return new TimeoutError(`cannot ${describe(call.action)}: no answer within ${timeoutMs} ms`);
-    });
+    const deadline = (isRead && options.timeoutMs === undefined ? silenceDeadline : wholeDeadline)(timeoutMs, () =>
+      scope.abort(new TimeoutError(`cannot ${describe(call.action)}: no answer within ${timeoutMs} ms`)),
+    );
     try {
       for (let retries = 0; ; retries++) {
         signal.throwIfAborted();
         const throttledMs = options.throttle === false ? 0 : await this.#throttle(signal);
         try {
-          return await read(
-            await this.#exchange(call, { signal, guard, term, throttledMs, retry: retries > 0, trace }),
-          );
+          const response = await this.#exchange(call, { signal, guard, term, throttledMs, retry: retries > 0, trace });
+          return await read(deadline.follow(response));
         } catch (error) {
           const termRefused = term?.refused(error);
           // If the term has ended, the caller should hear that, and not the policy's words.
@@ -104,7 +106,7 @@ export class Requester {
           const delayMs = termRefused
             ? refusedTermDelayMs(refusals++)
             : retryDelayMs(error, isRead, retries - refusals);
-          if (options.retry === false || delayMs === undefined || systemClock.monotonic() + delayMs >= deadline) {
+          if (options.retry === false || delayMs === undefined || !deadline.allows(delayMs)) {
             throw explained(call, error);
           }
           this.#logger.debug({ err: error, delayMs }, `trying again to ${describe(call.action)}`);
@@ -115,6 +117,7 @@ export class Requester {
       scope.abort(error);
       throw error;
     } finally {
+      deadline.lift();
       scope.dispose();
     }
   }
