@@ -15,7 +15,10 @@ export interface KubeObject {
 }
 
 /** An object still to be created: the server fills in its identity. */
-export type Draft<T extends KubeObject> = Omit<T, 'metadata'> & { readonly metadata: ObjectMeta };
+export type Draft<T extends KubeObject> = Omit<T, 'metadata'> & {
+  // Manifests that Go programs print, such as kubectl's, have `creationTimestamp: null`.
+  readonly metadata: Omit<ObjectMeta, 'creationTimestamp'> & { readonly creationTimestamp?: string | null };
+};
 
 /** Any part of `T`, for a patch or an apply. `null` removes a field in a merge patch. */
 export type Patch<T> = T extends readonly (infer Item)[]

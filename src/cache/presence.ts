@@ -4,24 +4,23 @@ import { qualifiedName, type Resource } from '../api/resource.ts';
 import type { Kube } from '../client/client.ts';
 import { groupVersions, resourcesIn } from '../client/discovery.ts';
 import { NotFoundError } from '../client/errors.ts';
-import { abortable, sleep } from '../core/abort.ts';
+import { sleep } from '../core/abort.ts';
 import { jitter } from '../core/backoff.ts';
 import { systemClock } from '../core/clock.ts';
+import { SharedTask } from '../core/shared-task.ts';
 
 const POLL_MS = 4000;
 const TIMEOUT_MS = 15_000;
 
-interface Poll {
-  readonly served: Promise<void>;
-  readonly stop: AbortController;
-  waiting: number;
-}
-
-/** Whether the server serves one resource. The watches of all its namespaces share one poll. */
+/** Whether the server serves one resource. The watches of all its namespaces share each read, and one poll. */
 export class Presence {
   readonly #kube: Kube;
   readonly #resource: Resource;
-  #poll: Poll | undefined;
+  readonly #read = new SharedTask((signal) => isDiscovered(this.#kube, this.#resource, signal));
+  readonly #poll = new SharedTask(async (signal) => {
+    do await sleep(systemClock, jitter(POLL_MS), signal);
+    while (!(await this.isServed(signal)));
+  });
   #wasServed = true;
 
   constructor(kube: Kube, resource: Resource) {
@@ -31,7 +30,7 @@ export class Presence {
 
   /** Rejects if discovery does not answer. */
   async isServed(signal: AbortSignal): Promise<boolean> {
-    const served = await isDiscovered(this.#kube, this.#resource, signal);
+    const served = await this.#read.join(signal);
     if (served !== this.#wasServed) {
       const { version } = this.#resource;
       const message = served ? 'an optional resource is now served' : 'an optional resource is not served';
@@ -42,27 +41,8 @@ export class Presence {
   }
 
   /** Asks every few seconds, however long it takes. Rejects as soon as discovery does not answer. */
-  async untilServed(signal: AbortSignal): Promise<void> {
-    this.#poll ??= this.#beginPoll();
-    const poll = this.#poll;
-    poll.waiting++;
-    try {
-      await abortable(poll.served, signal);
-    } finally {
-      if (--poll.waiting === 0) {
-        poll.stop.abort();
-        this.#poll = undefined;
-      }
-    }
-  }
-
-  #beginPoll(): Poll {
-    const stop = new AbortController();
-    const ask = async (): Promise<void> => {
-      do await sleep(systemClock, jitter(POLL_MS), stop.signal);
-      while (!(await this.isServed(stop.signal)));
-    };
-    return { served: ask(), stop, waiting: 0 };
+  untilServed(signal: AbortSignal): Promise<void> {
+    return this.#poll.join(signal);
   }
 }
 

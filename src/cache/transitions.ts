@@ -53,7 +53,7 @@ export function recoverOptional(step: Step, error: unknown, disputed: number): R
 
 function cannotStream(error: unknown): boolean {
   if (!(error instanceof ApiError)) return error instanceof UnfinishedStreamError;
-  return error.reason === 'InternalError' || error.code === 400 || error.code === 422;
+  return error.reason === 'InternalError' || [400, 406, 422].includes(error.code);
 }
 
 function nextStep(step: Step, error: unknown, failures: number): Step {
@@ -68,10 +68,16 @@ function nextStep(step: Step, error: unknown, failures: number): Step {
   // A resource that is not found may come back with another history.
   if (error instanceof ApiError && (error.code === 410 || error.code === 404)) return 'stream';
   // An event that cannot be read would come again on every resumed watch.
-  if ((error instanceof DecodeError || error instanceof LimitError) && failures >= 2) return 'stream';
+  if (isUnreadable(error) && failures >= 2) return 'stream';
   // Under a selector a check can scan all of etcd, which on a large cluster never fits its deadline.
   if (error instanceof TimeoutError && failures >= 2) return 'stream';
   return 'verify';
+}
+
+/** An event that is cut short each time, as by a proxy's limit on size, counts too. */
+function isUnreadable(error: unknown): boolean {
+  const reason = error instanceof ConnectionError ? error.cause : error;
+  return reason instanceof DecodeError || reason instanceof LimitError;
 }
 
 /** Whether waiting is unlikely to help, so that whoever waits for the first sync should hear of it. */

@@ -1,11 +1,11 @@
 // Refuses the slips that JavaScript lets through, and TypeScript too once the options are in a variable.
-import { checkKnown } from '../core/options.ts';
+import { checkKnown, checkOneOf } from '../core/options.ts';
 import { CONNECT_OPTIONS } from './connect-options.ts';
-import type { DeleteOptions } from './options.ts';
+import type { DeleteOptions, WriteOptions } from './options.ts';
 
 const REQUEST = ['signal', 'timeoutMs', 'throttle', 'retry', 'guard'];
 const SELECTION = ['namespace', 'labelSelector', 'fieldSelector'];
-const WRITE = [...REQUEST, 'subresource', 'dryRun', 'fieldManager'];
+const WRITE = [...REQUEST, 'subresource', 'dryRun', 'fieldManager', 'fieldValidation'];
 const DELETE = [...REQUEST, 'preconditions', 'propagationPolicy', 'gracePeriodSeconds', 'dryRun'];
 const RAW = [...REQUEST, 'method', 'query', 'body'];
 
@@ -24,6 +24,7 @@ const KNOWN = {
   delete: DELETE,
   deleteCollection: [...SELECTION, ...DELETE],
   evict: DELETE,
+  resolve: REQUEST,
   subresource: RAW,
   request: ['path', ...RAW],
   logs: [...REQUEST, 'container', 'previous', 'tailLines', 'sinceSeconds', 'timestamps'],
@@ -31,6 +32,7 @@ const KNOWN = {
 
 export function checkOptions(call: keyof typeof KNOWN, options: object): void {
   checkKnown(call, options, KNOWN[call]);
-  const { preconditions } = options as DeleteOptions;
+  const { preconditions, fieldValidation } = options as DeleteOptions & WriteOptions;
+  if (fieldValidation !== undefined) checkOneOf('fieldValidation', fieldValidation, ['Strict', 'Warn', 'Ignore']);
   if (preconditions) checkKnown('preconditions', preconditions, ['uid', 'resourceVersion']);
 }

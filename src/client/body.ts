@@ -1,18 +1,20 @@
 import { DecodeError, LimitError, UsageError } from '../core/errors.ts';
-import { deepFreeze } from '../core/freeze.ts';
 import { MAX_EVENT_BYTES } from '../core/limits.ts';
-import type { Status } from './errors.ts';
+import { ConnectionError, type Status } from './errors.ts';
 import type { HttpResponse } from './transport/http.ts';
 
 /** The server refuses objects nested 10,000 deep; JSON.stringify overflows the stack before that. */
 const MAX_DEPTH = 1000;
+/** Past this, even the simplest recursive function overflows Node's stack. */
+const MAX_ANSWER_DEPTH = 8000;
+const LONE_SURROGATE = /\p{Surrogate}/u;
 
 /** JSON for a request. It refuses a number that would not reach the server as the caller or the server had it. */
 export function encodeBody(value: unknown): string {
   return JSON.stringify(jsonValue(value));
 }
 
-/** A copy of a value in which all is plain JSON or undefined. It refuses what `encodeBody` refuses. */
+/** A copy of a value in which all is plain JSON or undefined, and text is well formed. It refuses what `encodeBody` refuses. */
 export function jsonValue(given: unknown, path: (string | number)[] = []): unknown {
   if (typeof given !== 'object' && typeof given !== 'bigint') return checkedScalar(given, path);
   const { toJSON } = (given ?? {}) as { toJSON?: unknown };
@@ -24,10 +26,10 @@ export function jsonValue(given: unknown, path: (string | number)[] = []): unkno
   if (value instanceof Number || value instanceof String || value instanceof Boolean)
     return jsonValue(value.valueOf(), path);
   const isList = Array.isArray(value);
-  const copy = isList ? [...value] : { ...value };
+  const copy = isList ? [...value] : withWellFormedKeys(value);
   for (const step of isList ? copy.keys() : Object.keys(copy)) {
     const item = copy[step];
-    if (typeof item === 'string') continue;
+    if (typeof item === 'string' && !LONE_SURROGATE.test(item)) continue;
     path.push(step);
     const copied = jsonValue(item, path);
     copy[step] = isList ? (copied ?? null) : copied;
@@ -36,7 +38,18 @@ export function jsonValue(given: unknown, path: (string | number)[] = []): unkno
   return copy;
 }
 
+/** Half of a surrogate pair becomes U+FFFD, as in the server's JSON parser. Its YAML parser, which reads an apply, refuses one. */
+function wellFormed(text: string): string {
+  return Buffer.from(text).toString();
+}
+
+function withWellFormedKeys<T extends object>(object: T): T {
+  if (!Object.keys(object).some((key) => LONE_SURROGATE.test(key))) return { ...object };
+  return Object.fromEntries(Object.entries(object).map(([key, item]) => [wellFormed(key), item])) as T;
+}
+
 function checkedScalar(value: unknown, path: readonly (string | number)[]): unknown {
+  if (typeof value === 'string') return wellFormed(value);
   if (typeof value === 'function' || typeof value === 'symbol') return undefined;
   const problem = numberProblem(value);
   if (!problem) return value;
@@ -71,13 +84,58 @@ export function contentTypeOf({ headers }: HttpResponse): string {
 }
 
 export async function readJson<T>(response: HttpResponse): Promise<T> {
-  const text = (await readBytes(response)).toString();
+  let text: string | undefined;
   try {
-    return deepFreeze(JSON.parse(text));
-  } catch {
+    text = (await readBytes(response)).toString();
+    return frozenAnswer(JSON.parse(text));
+  } catch (error) {
+    if (text === undefined || error instanceof LimitError) throw asLostConnection(error);
+    const type = contentTypeOf(response);
+    if (text === '' ? type.includes('json') && response.status !== 204 : isUnfinishedJson(text)) throw cutShort();
     // The parser's message quotes the text, which may be a Secret's.
-    throw new DecodeError(`the server's answer (${contentTypeOf(response) || 'no content type'}) is not valid JSON`);
+    throw new DecodeError(`the server's answer (${type || 'no content type'}) is not valid JSON`);
   }
+}
+
+/** Freezes one level at a time, so that the limit does not depend on the size of the stack. */
+function frozenAnswer<T>(answer: T): T {
+  let level: unknown[] = typeof answer === 'object' && answer !== null ? [answer] : [];
+  for (let depth = 0; level.length > 0; depth++) {
+    if (depth > MAX_ANSWER_DEPTH) throw new LimitError(`the server's answer is nested over ${MAX_ANSWER_DEPTH} deep`);
+    const below: unknown[] = [];
+    for (const value of level) {
+      for (const item of Object.values(Object.freeze(value) as object)) {
+        if (typeof item === 'object' && item !== null) below.push(item);
+      }
+    }
+    level = below;
+  }
+  return answer;
+}
+
+/** Whether `text` opens an object or an array and never closes it. */
+function isUnfinishedJson(text: string): boolean {
+  if (!/^\s*[{[]/.test(text)) return false;
+  let depth = 0;
+  let inString = false;
+  for (let at = 0; at < text.length; at++) {
+    const character = text[at] as string;
+    if (character === '"') inString = !inString;
+    else if (inString) at += character === '\\' ? 1 : 0;
+    else if ('{['.includes(character)) depth++;
+    else if ('}]'.includes(character) && --depth === 0) return false;
+  }
+  return true;
+}
+
+/** A proxy that loses its own connection may end the body cleanly. That is a lost connection all the same. */
+export function cutShort(cause?: Error): ConnectionError {
+  return new ConnectionError(cause?.message ?? "the server's answer was cut short", true, { cause });
+}
+
+/** A decoder's complaint that its input stopped short, as a ConnectionError. Any other error is returned as it is. */
+export function asLostConnection(error: unknown): unknown {
+  return error instanceof DecodeError && / ended (before|in the middle)/.test(error.message) ? cutShort(error) : error;
 }
 
 /** The Status in an error response, or one made from whatever a proxy sent instead. */

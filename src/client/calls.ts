@@ -65,7 +65,11 @@ export function apply(resource: Resource, object: object, options: O.ApplyOption
     ...objectTarget('patch', resource, nameIn(object), options.subresource),
     method: 'PATCH',
     // An apply refuses unknown fields anyway. Validation would only have the server parse the body again, for duplicate keys.
-    query: { ...writeQuery(options), force: options.force || undefined, fieldValidation: 'Ignore' },
+    query: {
+      ...writeQuery(options),
+      force: options.force || undefined,
+      fieldValidation: options.fieldValidation ?? 'Ignore',
+    },
     contentType: 'application/apply-patch+yaml',
     // The server reads this as YAML, which forbids these characters or takes them for line breaks.
     body: typed(resource, withoutStringData(resource, object)).replace(
@@ -127,8 +131,8 @@ function untyped(target: (verb: string) => Target, options: O.RawRequestOptions)
   };
 }
 
-function writeQuery({ fieldManager, dryRun }: O.WriteOptions): Query {
-  return { fieldManager, dryRun: dryRun ? 'All' : undefined };
+function writeQuery({ fieldManager, fieldValidation, dryRun }: O.WriteOptions): Query {
+  return { fieldManager, fieldValidation, dryRun: dryRun ? 'All' : undefined };
 }
 
 function nameIn(object: { readonly metadata?: ObjectName }): ObjectName {

@@ -21,6 +21,11 @@ export interface GetOptions extends RequestOptions {
 export interface WriteOptions extends GetOptions {
   readonly dryRun?: boolean | undefined;
   readonly fieldManager?: string | undefined;
+  /**
+   * What the server does with an unknown or repeated field: `Strict` refuses the write, `Warn` (the default) drops the
+   * field with a warning, and `Ignore` drops it in silence. An apply refuses unknown fields whatever this says.
+   */
+  readonly fieldValidation?: 'Strict' | 'Warn' | 'Ignore' | undefined;
 }
 
 export interface PatchOptions extends WriteOptions {
@@ -52,7 +57,10 @@ export interface ListOptions extends Selection, RequestOptions {
   /** Return one page of at most this many. Without it, all pages are read. */
   readonly limit?: number | undefined;
   readonly continue?: string | undefined;
-  /** Absent means a consistent read. */
+  /**
+   * The list is no older than this version, and `'0'` accepts any. With a `limit` and no `resourceVersionMatch`, the
+   * server reads exactly this version. Absent means a consistent read.
+   */
   readonly resourceVersion?: string | undefined;
   readonly resourceVersionMatch?: 'Exact' | 'NotOlderThan' | undefined;
 }

@@ -4,7 +4,7 @@ import { Scope } from '../core/abort.ts';
 import { jitter } from '../core/backoff.ts';
 import { systemClock } from '../core/clock.ts';
 import { deepFreeze } from '../core/freeze.ts';
-import { contentTypeOf } from './body.ts';
+import { asLostConnection, contentTypeOf, cutShort } from './body.ts';
 import { type AppliedFields, rememberUnshared } from './codec/applied-fields.ts';
 import {
   type Codec,
@@ -84,8 +84,17 @@ export class Reader<T extends KubeObject> {
     return this.#requester.call(this.#call('list', options, { limit, ...from }), options, async (response) => {
       const decoder = codec.list(contentTypeOf(response));
       const take = begin();
-      for await (const chunk of response.body) for (const item of decoder.push(chunk)) take(item);
-      return decoder.end();
+      let isEmpty = true;
+      try {
+        for await (const chunk of response.body) {
+          isEmpty &&= chunk.length === 0;
+          for (const item of decoder.push(chunk)) take(item);
+        }
+        if (isEmpty) throw cutShort();
+        return decoder.end();
+      } catch (error) {
+        throw asLostConnection(error);
+      }
     });
   }
 
@@ -93,6 +102,10 @@ export class Reader<T extends KubeObject> {
   async list(options: ListOptions): Promise<ObjectList<T>> {
     const items: T[] = [];
     let next = options.continue;
+    // Beside a limit, the server takes a bare version to mean exactly that one. Our page size must not change the meaning.
+    const isLowerBound = options.limit === undefined && options.resourceVersion && options.resourceVersion !== '0';
+    const resourceVersionMatch = options.resourceVersionMatch ?? (isLowerBound ? 'NotOlderThan' : undefined);
+    const paged = { ...options, resourceVersionMatch, limit: options.limit ?? PAGE_SIZE };
     for (;;) {
       const kept = items.length;
       const begin = (): ((item: T) => void) => {
@@ -100,7 +113,7 @@ export class Reader<T extends KubeObject> {
         return (item) => items.push(item);
       };
       try {
-        const meta = await this.page({ ...options, limit: options.limit ?? PAGE_SIZE, continue: next }, begin);
+        const meta = await this.page({ ...paged, continue: next }, begin);
         next = meta.continue;
         if (!next) return { items, resourceVersion: meta.resourceVersion };
         if (options.limit !== undefined) return { items, resourceVersion: meta.resourceVersion, continue: next };
@@ -145,6 +158,8 @@ export class Reader<T extends KubeObject> {
       }
       scope.signal.throwIfAborted();
       decoder.end();
+    } catch (error) {
+      throw asLostConnection(error);
     } finally {
       scope.abort();
       scope.dispose();
@@ -156,7 +171,7 @@ export class Reader<T extends KubeObject> {
     return {
       ...collectionTarget(verb, this.#resource, selection.namespace),
       method: 'GET',
-      query: { ...selectorQuery(selection), ...query },
+      query: { ...selectorQuery(selection), ...codec.query, ...query },
       accept: codec.accept(verb),
       status: (body, contentType) => codec.status(body, contentType),
     };

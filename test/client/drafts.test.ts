@@ -1,0 +1,71 @@
+// What the server makes of the bodies that the client and a controller's context write.
+import { ConfigMap, Deployment, Secret, UsageError } from 'kinform';
+import { expect, test } from 'vitest';
+import { admin, customKind, onDemand, setUp, workload } from '../controller/harness.ts';
+
+const [Widget, Gadget] = await Promise.all([customKind(), customKind()]);
+
+async function operator() {
+  const setup = await setUp();
+  const run = onDemand(setup.manager.controller(Widget).owns(ConfigMap).owns(Secret).owns(Deployment).owns(Gadget));
+  await setup.make(Widget, 'w');
+  await setup.start();
+  return { ...setup, run: (act) => run(`${setup.namespace}/w`, act) };
+}
+
+test('fieldValidation reaches the server from every write', async () => {
+  const { kube, namespace, make, run, writes } = await operator();
+  const stored = await make(ConfigMap, 'stored');
+  const named = (name) => ({ metadata: { namespace, name } });
+  const strict = { fieldValidation: 'Strict' };
+  const misspelt = (writer) => [
+    () => writer.create(ConfigMap, { ...named('new'), dta: {} }, strict),
+    () => writer.update(ConfigMap, { ...stored, dta: {} }, strict),
+    () => writer.patch(ConfigMap, stored, { dta: { a: 'b' } }, strict),
+  ];
+  for (const write of misspelt(kube)) await expect(write()).rejects.toThrow('unknown field "dta"');
+  await run(async (ctx) => {
+    for (const write of misspelt(ctx)) await expect(write()).rejects.toThrow('unknown field "dta"');
+    await ctx.apply(ConfigMap, named('child'), strict);
+  });
+  await kube.apply(ConfigMap, named('applied'), { fieldValidation: 'Warn' });
+  await kube.create(ConfigMap, { ...named('new'), dta: {} }, { fieldValidation: 'Ignore' });
+  const sent = writes('configmaps').map(({ query }) => query.fieldValidation);
+  expect(sent.slice(-3)).toEqual(['Strict', 'Warn', 'Ignore']);
+  await expect(kube.create(ConfigMap, named('x'), { fieldValidation: 'strict' })).rejects.toThrow(UsageError);
+});
+
+test('apply stores text that was cut inside an emoji as create does', async () => {
+  const { namespace } = await setUp();
+  const half = '🦀🦀'.slice(0, 3);
+  const spec = { text: half, list: ['🦀'.slice(1)], [half]: 1, literal: '\\ud83e' };
+  const created = await admin.create(Gadget, { metadata: { namespace, name: 'created' }, spec });
+  const applied = await admin.apply(Gadget, { metadata: { namespace, name: 'applied' }, spec });
+  expect(created.spec).toEqual({ text: '🦀\ufffd', list: ['\ufffd'], '🦀\ufffd': 1, literal: '\\ud83e' });
+  expect(applied.spec).toEqual(created.spec);
+});
+
+test('ctx.apply sends half an emoji and a null creationTimestamp once, and then skips them', async () => {
+  const { run, writes, read } = await operator();
+  const half = '🦀'.slice(0, 1);
+  const metadata = { name: 'c', creationTimestamp: null };
+  const { template, ...spec } = workload();
+  const printed = { ...template, metadata: { ...template.metadata, creationTimestamp: null } };
+  const children = [
+    [ConfigMap, { metadata, data: { a: half } }],
+    [Secret, { metadata, stringData: { a: half } }],
+    [Deployment, { metadata, spec: { ...spec, template: printed } }],
+    [Gadget, { metadata, spec: { [half]: half, template: printed } }],
+  ];
+  for (let round = 0; round < 3; round++)
+    await run((ctx) => Promise.all(children.map(([kind, body]) => ctx.apply(kind, body))));
+  expect(
+    writes()
+      .map(({ path }) => path.split('/').at(-2))
+      .sort(),
+  ).toEqual(['configmaps', 'deployments', 'secrets', 'widgets']);
+  expect(await read(ConfigMap, 'c')).toMatchObject({
+    metadata: { creationTimestamp: expect.any(String) },
+    data: { a: '\ufffd' },
+  });
+});
