@@ -1,6 +1,6 @@
 import { type Figure, format } from './figures.ts';
 
-const PANELS = ['First sync', 'Held a pod', 'Peak RSS', 'Update events a second'];
+const PANELS = ['First sync by streaming', 'Held a pod', 'Peak RSS', 'Update events a second'];
 const PANEL = { width: 400, height: 120 };
 const BAR = { left: 100, longest: 210, height: 18, step: 25 };
 

@@ -18,11 +18,12 @@ export interface GoRun {
 }
 
 /** Starts the ephemeral volume controller alone. Its log is on stderr. */
-export function spawnGo({ tools, plane, workspace, serving }: Lab, more: readonly string[]): ChildProcess {
+export function spawnGo({ tools, plane, workspace, serving, streams }: Lab, more: readonly string[]): ChildProcess {
   const flags = [
     `--kubeconfig=${plane.kubeconfig}`,
     '--controllers=ephemeral-volume-controller',
     '--leader-elect=false',
+    `--feature-gates=WatchListClient=${streams}`,
     `--bind-address=${LOOPBACK}`,
     `--tls-cert-file=${serving.certFile}`,
     `--tls-private-key-file=${serving.keyFile}`,

@@ -6,8 +6,10 @@ import { Pod } from '../src/index.ts';
 import { Etcd } from '../src/testing/etcd.ts';
 import { type ControlPlane, findBinaries, type KeyPair, startControlPlane } from '../src/testing/index.ts';
 import { Workspace } from '../src/testing/workspace.ts';
+import { fetchBytes } from './http.ts';
 import { enveloped } from './protobuf.ts';
 import { FIRST_VERSION, nameOf, namespaceOf, type Specimen, Stencil, takeSpecimen } from './stencil.ts';
+import { withStreamingEtcd } from './streaming-etcd.ts';
 import type { Tools } from './tools.ts';
 
 export const NEVER = new AbortController().signal;
@@ -18,6 +20,8 @@ export interface Lab {
   readonly tools: Tools;
   /** How many times a measurement is taken for its median. */
   readonly runs: number;
+  /** Whether the server streams lists. If not, it refuses to, as an older one does. */
+  readonly streams: boolean;
   readonly workspace: Workspace;
   readonly plane: ControlPlane;
   readonly podEtcdUrl: string;
@@ -26,20 +30,28 @@ export interface Lab {
 }
 
 /** Each row gets a new one, so that no row inherits another's data. */
-export async function inLab<T>(tools: Tools, runs: number, work: (lab: Lab) => Promise<T>): Promise<T> {
+export async function inLab<T>(
+  setting: Pick<Lab, 'tools' | 'runs' | 'streams'>,
+  work: (lab: Lab) => Promise<T>,
+): Promise<T> {
   const workspace = new Workspace(join(tmpdir(), 'kinform-bench-'));
   let plane: ControlPlane | undefined;
   try {
-    const binaries = await findBinaries();
+    const found = await findBinaries();
+    const binaries = setting.streams ? await withStreamingEtcd(found, workspace) : found;
     const etcd = new Etcd(workspace, binaries.etcd, binaries.etcdVersion);
     await etcd.start(NEVER);
-    plane = await startControlPlane({ apiServerArgs: [`--etcd-servers-overrides=/pods#${etcd.url}`] });
+    plane = await startControlPlane({
+      binaries,
+      watchCache: true,
+      streamingLists: setting.streams,
+      apiServerArgs: [`--etcd-servers-overrides=/pods#${etcd.url}`],
+    });
     const files = { certFile: workspace.path('tls.crt'), keyFile: workspace.path('tls.key') };
     const serving = { ...(await plane.servingCertificate()), ...files };
     await Promise.all([writeFile(files.certFile, serving.cert), writeFile(files.keyFile, serving.key)]);
     return await work({
-      tools,
-      runs,
+      ...setting,
       workspace,
       plane,
       podEtcdUrl: etcd.url,
@@ -72,4 +84,22 @@ export async function seedPods({ plane, podEtcdUrl, specimen }: Lab, pods: numbe
   const kube = await plane.connect();
   const cached = { resourceVersion: '0', select: [] };
   await until('the watch cache', async () => (await kube.list(Pod, cached)).items.length === pods, NEVER);
+}
+
+/** How many requests for a resource the server has answered, with a verb that matches. */
+export async function requestsSoFar({ plane }: Lab, plural: string, verb: RegExp): Promise<number> {
+  const lines = String(await fetchBytes(plane, `${plane.url}/metrics`)).split('\n');
+  return lines
+    .filter((line) => line.startsWith('apiserver_request_total{') && line.includes(`,resource="${plural}"`))
+    .filter((line) => verb.test(/verb="(\w+)"/.exec(line)?.[1] ?? ''))
+    .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+}
+
+/** Fails unless `sync` streams in a lab that streams, and lists in one that does not, by the server's own count. */
+export async function onItsPath<T>(lab: Lab, plural: string, sync: () => Promise<T>): Promise<T> {
+  const before = await requestsSoFar(lab, plural, /^LIST$/);
+  const result = await sync();
+  const listed = (await requestsSoFar(lab, plural, /^LIST$/)) > before;
+  if (listed === lab.streams) throw new Error(`the ${plural} were meant to be ${lab.streams ? 'streamed' : 'listed'}`);
+  return result;
 }

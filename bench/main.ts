@@ -6,21 +6,26 @@ import { chartOf } from './chart.ts';
 import { type Figure, holds, tableOf } from './figures.ts';
 import { inLab } from './lab.ts';
 import { aggregator } from './rows/aggregator.ts';
+import { custom } from './rows/custom.ts';
 import { fence } from './rows/fence.ts';
 import { handover } from './rows/handover.ts';
+import { million } from './rows/million.ts';
 import { owners, reconcile } from './rows/reconcile.ts';
 import { churn, scale, updates } from './rows/replayed.ts';
 import { balance, replicas } from './rows/sharding.ts';
-import { sync, unique } from './rows/sync.ts';
+import { list, sync, unique } from './rows/sync.ts';
 import { policies, tracked, triggers } from './rows/tracking.ts';
 import { webhook } from './rows/webhook.ts';
 import { CLIENT_NODE_VERSION, prepareTools, ROOT, type Tools } from './tools.ts';
 
 const ROWS = {
   sync,
+  list,
   unique,
+  custom,
   updates,
   scale,
+  million,
   churn,
   reconcile,
   owners,
@@ -37,6 +42,9 @@ const ROWS = {
 const FIGURES = /(?<=<!-- figures -->\n)[\s\S]*(?=<!-- \/figures -->)/;
 
 type Row = keyof typeof ROWS;
+
+/** The rows whose real server streams lists. */
+const STREAMING: readonly Row[] = ['sync', 'custom'];
 
 const program: Command = new Command('npm run bench --')
   .description('Measures kinform beside client-go and client-node. Exits with 1 if a target is missed.')
@@ -59,7 +67,7 @@ async function main(
   for (const row of chosen.length > 0 ? chosen : (Object.keys(ROWS) as Row[])) {
     const began = performance.now();
     process.stderr.write(`${row}: `);
-    figures.push(...(await inLab(tools, runs, ROWS[row])));
+    figures.push(...(await inLab({ tools, runs, streams: STREAMING.includes(row) }, ROWS[row])));
     process.stderr.write(`${Math.round((performance.now() - began) / 1000)} s\n`);
   }
   const report = `\n${tableOf(figures)}\n\n${conditionsOf(tools)}\n`;

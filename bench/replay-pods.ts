@@ -12,6 +12,7 @@ export interface Updates {
   readonly churn?: boolean;
 }
 
+const INITIAL_EVENTS_END = 'k8s.io/initial-events-end';
 const CHUNK_BYTES = 256 * 1024;
 
 /** A cluster's pods and their changes, as the bytes that a server would send. */
@@ -66,22 +67,30 @@ export class ReplayedPods {
     }
   }
 
+  /** A streaming list: each pod, and the bookmark that says that there are no more. */
+  *initialEvents(encoding: Encoding): Generator<Buffer> {
+    const stencil = new Stencil(this.#specimen, eventOf(encoding, 'ADDED', this.#specimen), encoding);
+    yield* chunks(
+      this.#pods,
+      () => stencil,
+      (pod) => pod,
+    );
+    const metadata = { resourceVersion: `${this.#version}`, annotations: { [INITIAL_EVENTS_END]: 'true' } };
+    yield eventOf(encoding, 'BOOKMARK', {
+      json: Buffer.from(JSON.stringify({ metadata })),
+      protobuf: field(1, field(6, metadata.resourceVersion), field(12, field(1, INITIAL_EVENTS_END), field(2, 'true'))),
+    });
+  }
+
   events(encoding: Encoding, updates: Updates): Generator<Buffer> {
-    const stencilOf = (type: string): Stencil => new Stencil(this.#specimen, this.#event(encoding, type), encoding);
+    const stencilOf = (type: string): Stencil =>
+      new Stencil(this.#specimen, eventOf(encoding, type, this.#specimen), encoding);
     const stencils = { ADDED: stencilOf('ADDED'), MODIFIED: stencilOf('MODIFIED'), DELETED: stencilOf('DELETED') };
     return chunks(
       first(updates.count, this.#changes(updates)),
       ([type]) => stencils[type],
       ([, pod]) => pod,
     );
-  }
-
-  #event(encoding: Encoding, type: string): Buffer {
-    if (encoding === 'json') return Buffer.from(`{"type":"${type}","object":${this.#specimen.json}}\n`);
-    const event = Buffer.concat([field(1, type), field(2, field(1, enveloped('Pod', this.#specimen.protobuf)))]);
-    const length = Buffer.alloc(4);
-    length.writeUInt32BE(event.length);
-    return Buffer.concat([length, event]);
   }
 
   /** In rounds of 1,000 events under churn, so that a multiple of that leaves as many pods as it found. */
@@ -115,6 +124,14 @@ export class ReplayedPods {
     this.#pods[at] = { ...state, version: ++this.#version };
     return [type, this.#pods[at]];
   }
+}
+
+function eventOf(encoding: Encoding, type: string, object: Pick<Specimen, Encoding>): Buffer {
+  if (encoding === 'json') return Buffer.from(`{"type":"${type}","object":${object.json}}\n`);
+  const event = Buffer.concat([field(1, type), field(2, field(1, enveloped('Pod', object.protobuf)))]);
+  const length = Buffer.alloc(4);
+  length.writeUInt32BE(event.length);
+  return Buffer.concat([length, event]);
 }
 
 function* first<T>(count: number, items: Iterator<T>): Generator<T> {

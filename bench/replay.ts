@@ -13,6 +13,8 @@ import { PROTOBUF } from './stencil.ts';
 export interface Scene {
   readonly pods: number;
   readonly replicas: number;
+  /** Whether it streams a list of pods when asked. If not, it refuses, as an older server does. */
+  readonly streams?: boolean;
   /** The objects of one custom resource, whichever is asked for. */
   readonly custom?: readonly KubeObject[];
 }
@@ -44,13 +46,14 @@ export async function withReplay<T>(lab: Lab, scene: Scene, work: (replay: Repla
   async function handle(request: Http2ServerRequest, response: Http2ServerResponse): Promise<void> {
     const { pathname, searchParams: query } = new URL(request.url, 'https://replay');
     const encoding = request.headers.accept?.startsWith(PROTOBUF) ? 'protobuf' : 'json';
-    // As the real server of the other rows does.
-    if (query.has('sendInitialEvents')) return void response.writeHead(422).end();
+    const streaming = query.has('sendInitialEvents');
+    if (streaming && !(scene.streams && pathname.endsWith('/pods'))) return void response.writeHead(422).end();
     response.writeHead(200, { 'content-type': encoding === 'json' ? 'application/json' : PROTOBUF });
     if (pathname.includes('/leases/')) return void request.pipe(response);
     if (pathname.startsWith('/apis/')) return custom.handle(request, query.has('watch'), response);
     if (query.has('watch')) {
       response.write('');
+      if (streaming) await send(response, pods.initialEvents(encoding));
       watch = { response, encoding };
       watches.emit('open');
     } else {

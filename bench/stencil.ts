@@ -8,7 +8,7 @@ import { replaced, unwrapped, varint } from './protobuf.ts';
 
 export const PROTOBUF = 'application/vnd.kubernetes.protobuf';
 export const FIRST_VERSION = 100_000_000;
-const NAMESPACES = 20;
+export const NAMESPACES = 20;
 const NODES = 400;
 const GRID_SIDE = 100;
 const EPOCH = Date.parse('2026-01-01T00:00:00Z') / 1000;
@@ -61,7 +61,7 @@ const NOISE = createHash('shake256', { outputLength: 2 ** 21 })
   .digest('hex');
 
 /** Repeatable random hex digits. Different seeds under two million give different text. */
-function noise(seed: number, salt: number, width: number): string {
+export function noise(seed: number, salt: number, width: number): string {
   const at = (seed * 7919 + salt * 104_729) % (NOISE.length - 65);
   return NOISE.slice(at, at + width);
 }

@@ -7,7 +7,7 @@ export type Cache = Subject<CacheCommands>;
 
 export const REPLICAS = 50;
 
-/** Runs `work` on a pod cache that is ready to start. */
+/** Runs `work` on a cache that is ready to start. */
 export function withCache<T>(
   lab: Lab,
   library: Library,
@@ -20,9 +20,9 @@ export function withCache<T>(
   });
 }
 
-/** The bytes held for each pod. It fails unless the cache has them all. */
-export async function heldPerPod(cache: Cache, expected: number): Promise<number> {
-  const { bytes, pods } = await cache.call('held');
-  if (pods !== expected) throw new Error(`the cache has ${pods} pods of ${expected}`);
-  return bytes / pods;
+/** The bytes held for each object. It fails unless the cache has them all. */
+export async function heldPerObject(cache: Cache, expected: number): Promise<number> {
+  const { bytes, objects } = await cache.call('held');
+  if (objects !== expected) throw new Error(`the cache has ${objects} objects of ${expected}`);
+  return bytes / objects;
 }

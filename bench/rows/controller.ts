@@ -6,8 +6,7 @@ import { until } from '../../src/core/until.ts';
 import { InformerFactory, type Kube, PersistentVolumeClaim, Pod } from '../../src/index.ts';
 import { ended } from '../../src/testing/workspace.ts';
 import { spawnGo, syncTime } from '../go-peer.ts';
-import { fetchBytes } from '../http.ts';
-import { type Lab, NEVER } from '../lab.ts';
+import { type Lab, NEVER, requestsSoFar } from '../lab.ts';
 import { cpuMsOf, type Subject, withSubject } from '../subject.ts';
 import type { ControllerCommands } from '../subjects/controller.ts';
 
@@ -93,12 +92,8 @@ export async function settled({ cpuMs, finished }: Started, owners: number): Pro
 }
 
 /** By the server's own count: every request for a claim that is not a read, whatever its answer. */
-export async function writesSoFar({ plane }: Lab): Promise<number> {
-  const lines = String(await fetchBytes(plane, `${plane.url}/metrics`)).split('\n');
-  return lines
-    .filter((line) => line.startsWith('apiserver_request_total{') && line.includes('resource="persistentvolumeclaims"'))
-    .filter((line) => !/verb="(GET|LIST|WATCH)"/.test(line))
-    .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+export function writesSoFar(lab: Lab): Promise<number> {
+  return requestsSoFar(lab, 'persistentvolumeclaims', /^(?!(GET|LIST|WATCH)$)/);
 }
 
 /** Creates the owners numbered from `first` up to, but not including, `end`. */

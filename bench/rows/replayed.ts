@@ -4,7 +4,7 @@ import type { Lab } from '../lab.ts';
 import { type Replay, withReplay } from '../replay.ts';
 import type { Updates } from '../replay-pods.ts';
 import type { Timing } from '../subjects/meters.ts';
-import { type Cache, heldPerPod, type Library, REPLICAS, withCache } from './cache.ts';
+import { type Cache, heldPerObject, type Library, REPLICAS, withCache } from './cache.ts';
 
 const PODS = 10_000;
 
@@ -43,7 +43,7 @@ export async function updates(lab: Lab): Promise<Figure[]> {
       name: 'Update events a second',
       unit: 'count',
       ...versus(({ ms }) => (count * 1000) / ms),
-      target: { atLeast: 3 },
+      target: { atLeast: 4 },
     },
     { name: 'CPU time an update', unit: 'µs', ...versus(({ cpuMs }) => (cpuMs * 1000) / count) },
   ];
@@ -62,7 +62,7 @@ export async function scale(lab: Lab): Promise<Figure[]> {
         stall,
         syncRss,
         relistRss: cache.peakRss(),
-        held: await heldPerPod(cache, pods),
+        held: await heldPerObject(cache, pods),
       };
     });
   const { small, large } = await medians(Math.min(lab.runs, 3), { small: take(15_000), large: take(150_000) });
@@ -87,11 +87,11 @@ export async function scale(lab: Lab): Promise<Figure[]> {
 export function churn(lab: Lab): Promise<Figure[]> {
   return replaying(lab, 'kinform', PODS, async (cache, replay) => {
     await cache.call('sync');
-    const first = await heldPerPod(cache, PODS);
+    const first = await heldPerObject(cache, PODS);
     let most = 0;
     for (let tenth = 0; tenth < 10; tenth++) {
       await deliver(cache, replay, { count: 100_000, churn: true });
-      most = Math.max(most, await heldPerPod(cache, PODS));
+      most = Math.max(most, await heldPerObject(cache, PODS));
     }
     const peer = { name: 'before them', value: first };
     return [{ name: '1,000,000 updates: most held a pod', unit: 'bytes', ours: most, peer, target: { atMost: 1.1 } }];

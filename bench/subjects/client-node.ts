@@ -2,21 +2,26 @@ import { cacheCommands } from './cache.ts';
 import { serve } from './serve.ts';
 
 serve(
-  cacheCommands(async ({ kubeconfig, clientNode }) => {
+  cacheCommands(async ({ kubeconfig, clientNode, custom }) => {
     const k8s = await import(clientNode as string);
     const config = new k8s.KubeConfig();
     config.loadFromFile(kubeconfig);
-    const api = config.makeApiClient(k8s.CoreV1Api);
-    const pods = k8s.makeInformer(config, '/api/v1/pods', () => api.listPodForAllNamespaces());
+    const api = config.makeApiClient(custom ? k8s.CustomObjectsApi : k8s.CoreV1Api);
+    const path = custom ? `/apis/${custom.group}/${custom.version}/${custom.plural}` : '/api/v1/pods';
+    const informer = k8s.makeInformer(config, path, () =>
+      custom
+        ? api.listCustomObjectForAllNamespaces({ ...custom, resourcePlural: custom.plural })
+        : api.listPodForAllNamespaces(),
+    );
     return {
       start(onEvent) {
-        pods.on('change', onEvent);
-        pods.on('error', (error: unknown) => {
+        informer.on('change', onEvent);
+        informer.on('error', (error: unknown) => {
           throw error;
         });
-        return pods.start();
+        return informer.start();
       },
-      list: () => pods.list(),
+      list: () => informer.list(),
     };
   }),
 );

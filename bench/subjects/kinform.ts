@@ -1,19 +1,22 @@
-import { connect, InformerFactory, Pod } from '../../src/index.ts';
+import { connect, InformerFactory, Pod, type Resource, resource } from '../../src/index.ts';
 import { cacheCommands } from './cache.ts';
+import { lead } from './leader.ts';
 import { serve } from './serve.ts';
 
 serve(
-  cacheCommands(async ({ kubeconfig, select }) => {
+  cacheCommands(async ({ kubeconfig, select, custom, leaseKubeconfig }) => {
     const factory = new InformerFactory(await connect({ kubeconfig }));
-    const pods = select ? factory.informer(Pod, { select: select as never[] }) : factory.informer(Pod);
+    const kind: Resource = custom ? resource(custom) : Pod;
+    const informer = select ? factory.informer(kind, { select: select as never[] }) : factory.informer(kind);
     return {
       async start(onEvent) {
-        pods.subscribe({ onAdd: onEvent, onUpdate: onEvent, onDelete: onEvent });
+        informer.subscribe({ onAdd: onEvent, onUpdate: onEvent, onDelete: onEvent });
         await factory.start();
-        if (pods.freshness.encoding !== 'protobuf') throw new Error('the informer moved to JSON');
+        if (!custom && informer.freshness.encoding !== 'protobuf') throw new Error('the informer moved to JSON');
       },
-      list: () => pods.list(),
-      relist: () => pods.relist(),
+      list: () => informer.list(),
+      relist: () => informer.relist(),
+      lease: leaseKubeconfig ? await lead(leaseKubeconfig) : undefined,
     };
   }),
 );
