@@ -49,6 +49,7 @@ export async function withReplay<T>(lab: Lab, scene: Scene, work: (replay: Repla
     const streaming = query.has('sendInitialEvents');
     if (streaming && !(scene.streams && pathname.endsWith('/pods'))) return void response.writeHead(422).end();
     response.writeHead(200, { 'content-type': encoding === 'json' ? 'application/json' : PROTOBUF });
+    if (pathname === '/readyz') return void response.end('ok');
     if (pathname.includes('/leases/')) return void request.pipe(response);
     if (pathname.startsWith('/apis/')) return custom.handle(request, query.has('watch'), response);
     if (query.has('watch')) {

@@ -24,6 +24,7 @@ export default async function setup(project: TestProject) {
   project.provide('plane', plane.address);
   // No test, and no process that one starts, may find the developer's own cluster.
   process.env.KUBECONFIG = `${plane.dir}/no-kubeconfig`;
+  process.env.KUBERC = 'off';
   delete process.env.KUBERNETES_SERVICE_HOST;
   return async () => {
     await Promise.all([plane.stop(), rm(compiled, { recursive: true })]);

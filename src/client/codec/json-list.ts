@@ -1,7 +1,7 @@
 import { DecodeError } from '../../core/errors.ts';
 import { Carry } from './carry.ts';
 import type { ListMeta, StreamDecoder } from './codec.ts';
-import { isRecord, listMetaOf, parseJson } from './wire.ts';
+import { isRecord, listMetaOf, parseJson, TruncatedError } from './wire.ts';
 
 const QUOTE = 0x22;
 const COMMA = 0x2c;
@@ -64,7 +64,7 @@ export class JsonListDecoder<T> implements StreamDecoder<T, ListMeta> {
   }
 
   end(): ListMeta {
-    if (this.#depth > 0) throw new DecodeError('the list ended before its last item');
+    if (this.#depth > 0) throw new TruncatedError('the list ended before its last item');
     const envelope = parseJson(this.#head + this.#carry.take().toString());
     // An empty list may have null for items. Anything else without them must not pass for an empty list.
     if (!isRecord(envelope) || (this.#place === 'head' && envelope.items !== null)) {

@@ -8,7 +8,7 @@ import type { StreamDecoder, WireEvent } from './codec.ts';
 import type { Relatives } from './relatives.ts';
 import { project, type Selection } from './selection.ts';
 import { share } from './share.ts';
-import { eventOf, type Fields, isRecord, metadataOf, type PayloadReader, parseJson } from './wire.ts';
+import { eventOf, type Fields, isRecord, metadataOf, type PayloadReader, parseJson, TruncatedError } from './wire.ts';
 
 const NEWLINE = 0x0a;
 
@@ -45,8 +45,8 @@ export class JsonWatchDecoder<T> implements StreamDecoder<WireEvent<T>, void> {
   readonly #carry = new Carry();
   readonly #reader: PayloadReader<unknown, T>;
 
-  constructor(toObject: (parsed: unknown) => T) {
-    this.#reader = { object: toObject, bookmark: (parsed) => parsed, status: (parsed) => parsed };
+  constructor(toObject: (parsed: unknown) => T, bookmark = (parsed: unknown): unknown => parsed) {
+    this.#reader = { object: toObject, bookmark, status: (parsed) => parsed };
   }
 
   push(chunk: Buffer): WireEvent<T>[] {
@@ -65,7 +65,8 @@ export class JsonWatchDecoder<T> implements StreamDecoder<WireEvent<T>, void> {
   }
 
   end(): void {
-    if (this.#carry.take().toString().trim() !== '') throw new DecodeError('the watch ended in the middle of an event');
+    if (this.#carry.take().toString().trim() !== '')
+      throw new TruncatedError('the watch ended in the middle of an event');
   }
 }
 

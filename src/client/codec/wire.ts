@@ -3,6 +3,9 @@ import { DecodeError } from '../../core/errors.ts';
 import type { Status } from '../errors.ts';
 import type { ListMeta, WireEvent } from './codec.ts';
 
+/** A body stopped before its end, which says nothing against the bytes that did come. */
+export class TruncatedError extends DecodeError {}
+
 export type Fields = Record<string, unknown>;
 
 export function isRecord(value: unknown): value is Fields {

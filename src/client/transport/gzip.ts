@@ -1,6 +1,7 @@
 import { addAbortSignal, pipeline, Writable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { DecodeError } from '../../core/errors.ts';
+import { TruncatedError } from '../codec/wire.ts';
 
 /** Each trip to the thread pool takes a turn of the event loop, so in a busy program small trips would crawl. */
 const TRIP_BYTES = 1024 * 1024;
@@ -18,7 +19,8 @@ export async function* gunzipped(body: AsyncIterable<Buffer>, signal: AbortSigna
   } catch (cause) {
     signal.throwIfAborted();
     const { code, message } = cause as NodeJS.ErrnoException;
-    if (code === 'Z_BUF_ERROR') throw new DecodeError("the server's answer ended before its gzip data did", { cause });
+    if (code === 'Z_BUF_ERROR')
+      throw new TruncatedError("the server's answer ended before its gzip data did", { cause });
     throw code?.startsWith('Z_')
       ? new DecodeError(`the server's answer is not valid gzip: ${message}`, { cause })
       : cause;

@@ -1,6 +1,6 @@
 import { DecodeError } from '../../../core/errors.ts';
 import type { ListMeta, StreamDecoder } from '../codec.ts';
-import { listMetaOf } from '../wire.ts';
+import { listMetaOf, TruncatedError } from '../wire.ts';
 import { Cursor, DELIMITED, malformed } from './cursor.ts';
 import { checkMagic, fieldOf, kindOf, MAGIC_BYTES } from './envelope.ts';
 import { Frames } from './frames.ts';
@@ -35,7 +35,7 @@ export class ProtobufListDecoder<T> implements StreamDecoder<T, ListMeta> {
   }
 
   end(): ListMeta {
-    if (this.#place !== 'tail' || this.#frames.open) throw new DecodeError('the list ended before its last item');
+    if (this.#place !== 'tail' || this.#frames.open) throw new TruncatedError('the list ended before its last item');
     if (!this.#meta) throw malformed('a list has no metadata');
     return this.#meta;
   }

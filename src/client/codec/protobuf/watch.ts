@@ -1,6 +1,5 @@
-import { DecodeError } from '../../../core/errors.ts';
 import type { StreamDecoder, WireEvent } from '../codec.ts';
-import { eventOf, type PayloadReader } from '../wire.ts';
+import { eventOf, type PayloadReader, TruncatedError } from '../wire.ts';
 import { contentOf, fieldOf, opened, stringOf } from './envelope.ts';
 import { Frames } from './frames.ts';
 import { readBookmark, readStatus, type Span } from './objects.ts';
@@ -29,6 +28,6 @@ export class ProtobufWatchDecoder<T> implements StreamDecoder<WireEvent<T>, void
   }
 
   end(): void {
-    if (this.#frames.open) throw new DecodeError('the watch ended in the middle of an event');
+    if (this.#frames.open) throw new TruncatedError('the watch ended in the middle of an event');
   }
 }
