@@ -19,11 +19,16 @@ export interface ConnectOptions extends ConfigOptions {
   readonly fieldManager?: string | undefined;
   /** Inherited by everything built on this client. Default: silent. */
   readonly logger?: Logger | undefined;
+  /**
+   * Called once with each distinct warning of the server, as for an unknown field or a deprecated API.
+   * Default: they go to the logger, or to stderr if there is none.
+   */
+  readonly onWarning?: ((text: string) => unknown) | undefined;
   /** Inherited by everything built on this client. Network deadlines and retries always run on real time. */
   readonly clock?: Clock | undefined;
 }
 
 export const CONNECT_OPTIONS = [
   ...['kubeconfig', 'kubeconfigText', 'context', 'server', 'impersonate', 'serviceAccountDir', 'fieldManager'],
-  ...['logger', 'clock', 'rateLimit', 'requestTimeoutMs', 'watchTimeoutMs', 'healthTimeoutMs'],
+  ...['logger', 'onWarning', 'clock', 'rateLimit', 'requestTimeoutMs', 'watchTimeoutMs', 'healthTimeoutMs'],
 ];

@@ -18,6 +18,7 @@ import { parseRetryAfter, refusedTermDelayMs, retryDelayMs } from './retry-polic
 import { gunzipped } from './transport/gzip.ts';
 import type { HttpResponse, Upgrade } from './transport/http.ts';
 import { Transport } from './transport/transport.ts';
+import { Warnings } from './warnings.ts';
 
 export interface Call extends Target {
   readonly method: string;
@@ -45,6 +46,7 @@ interface Attempt {
 /** Turns a call into HTTP exchanges: rate limit, credentials, deadline, retries and typed errors. */
 export class Requester {
   readonly records: Listeners<RequestRecord>;
+  readonly warnings: Warnings;
   readonly watchTimeoutMs: number;
   readonly healthTimeoutMs: number;
   readonly #requestTimeoutMs: number;
@@ -62,6 +64,7 @@ export class Requester {
     this.#bucket = new TokenBucket(options.rateLimit ?? { qps: 200, burst: 400 }, systemClock);
     this.#config = config;
     this.#logger = logger;
+    this.warnings = new Warnings(options.onWarning, logger);
     this.#headers = identityHeaders(fieldManager, config.impersonate);
     this.#transport = new Transport(config, this.healthTimeoutMs);
     this.records = new Listeners((err) => logger.error({ err }, 'a request listener failed'));
@@ -95,7 +98,7 @@ export class Requester {
     try {
       for (let retries = 0; ; retries++) {
         signal.throwIfAborted();
-        const throttledMs = options.throttle === false ? 0 : await this.#throttle(signal);
+        const throttledMs = options.throttle === false ? 0 : await this.throttle(signal);
         try {
           const response = await this.#exchange(call, { signal, guard, term, throttledMs, retry: retries > 0, trace });
           return await read(deadline.follow(response));
@@ -138,7 +141,8 @@ export class Requester {
     await this.#transport.close();
   }
 
-  async #throttle(signal: AbortSignal): Promise<number> {
+  /** Waits for the rate limit, and resolves with how long that took. */
+  async throttle(signal: AbortSignal): Promise<number> {
     const bucket = this.#bucket;
     const waitMs = bucket.reserve();
     try {
@@ -187,8 +191,7 @@ export class Requester {
         this.#transport.send({ method, path, headers, body, upgrade, ...control }, credential);
       const response = await (trace ? trace(headers, send) : send());
       code = response.status;
-      if (response.headers.warning)
-        this.#logger.warn({ ...call.action }, `the server warns: ${response.headers.warning}`);
+      if (response.headers.warning) this.warnings.show(String(response.headers.warning), call.action);
       if (response.headers['content-encoding'] !== 'gzip') return response;
       return { status: code, headers: response.headers, body: gunzipped(response.body, control.signal) };
     } finally {

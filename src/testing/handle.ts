@@ -36,7 +36,11 @@ export async function openHandle(address: ControlPlaneAddress, file?: string): P
   const access = new Access(address.dir, address.authority.cert);
   const identity = { name: 'admin', ...(await new Authority(address.authority).client('admin', ['system:masters'])) };
   const endpoint = await access.endpoint(address.url, identity, file);
-  const admin = await endpoint.connect({ fieldManager: 'kinform-testing', rateLimit: { qps: 1000, burst: 2000 } });
+  const admin = await endpoint.connect({
+    fieldManager: 'kinform-testing',
+    rateLimit: { qps: 1000, burst: 2000 },
+    onWarning: () => {},
+  });
   return { address, access, identity, endpoint, admin };
 }
 

@@ -1,5 +1,8 @@
 import type { Socket } from 'node:net';
 
+/** The server sends about 4,096 characters of warnings at most, each of which can be a header of its own. */
+export const MAX_RESPONSE_HEADERS = { count: 8192, bytes: 512 * 1024 };
+
 /** Sends a request that upgrades its connection, such as a WebSocket's. `dial` opens a new one, which it then owns. */
 export type Upgrade = (request: HttpRequest, dial: (signal: AbortSignal) => Promise<Socket>) => Promise<HttpResponse>;
 

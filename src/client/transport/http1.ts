@@ -5,7 +5,7 @@ import { onAbort } from '../../core/abort.ts';
 import { systemClock } from '../../core/clock.ts';
 import { KinformError, toError } from '../../core/errors.ts';
 import { ConnectionError } from '../errors.ts';
-import type { Channel, HttpRequest, HttpResponse } from './http.ts';
+import { type Channel, type HttpRequest, type HttpResponse, MAX_RESPONSE_HEADERS } from './http.ts';
 import { SocketPool } from './socket-pool.ts';
 
 /** A socket takes a body of up to this many bytes at once. A longer one may have to wait for the network. */
@@ -47,7 +47,10 @@ export class Http1Channel implements Channel {
     const withHost = { ...(headers as http.OutgoingHttpHeaders), host: this.#host };
     const agent = { keepAlive: true, addRequest: (request: http.ClientRequest) => request.onSocket(socket) };
     try {
-      return http.request({ agent: agent as unknown as http.Agent, method, path, headers: withHost });
+      const options = { method, path, headers: withHost, maxHeaderSize: MAX_RESPONSE_HEADERS.bytes };
+      const request = http.request({ ...options, agent: agent as unknown as http.Agent });
+      request.maxHeadersCount = MAX_RESPONSE_HEADERS.count;
+      return request;
     } catch (error) {
       socket.emit('free');
       this.#ended();

@@ -6,7 +6,7 @@ import { every, systemClock } from '../../core/clock.ts';
 import { LimitError, toError } from '../../core/errors.ts';
 import { MAX_SELECTOR_LENGTH } from '../../core/limits.ts';
 import { ConnectionError } from '../errors.ts';
-import type { Channel, HttpRequest, HttpResponse } from './http.ts';
+import { type Channel, type HttpRequest, type HttpResponse, MAX_RESPONSE_HEADERS } from './http.ts';
 
 const MAX_STREAMS = 100;
 /** What the server may send ahead of a reader. It bounds both the memory of a list and one turn of decoding. */
@@ -33,7 +33,13 @@ export class Http2Channel implements Channel {
     this.#healthTimeoutMs = healthTimeoutMs;
     this.#session = http2.connect(origin, {
       createConnection: () => socket,
-      settings: { enablePush: false, initialWindowSize: STREAM_WINDOW, maxFrameSize: 256 * 1024 },
+      settings: {
+        enablePush: false,
+        initialWindowSize: STREAM_WINDOW,
+        maxFrameSize: 256 * 1024,
+        maxHeaderListSize: MAX_RESPONSE_HEADERS.bytes,
+      },
+      maxHeaderListPairs: MAX_RESPONSE_HEADERS.count,
       maxSessionMemory: 1024,
       maxSendHeaderBlockLength: 4 * MAX_SELECTOR_LENGTH,
     });

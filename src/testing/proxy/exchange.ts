@@ -3,6 +3,7 @@ import { constants, Http2ServerResponse } from 'node:http2';
 import { type Agent, request as httpsRequest } from 'node:https';
 import { Readable, type Writable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
+import { MAX_RESPONSE_HEADERS } from '../../client/transport/http.ts';
 import { abortable, Scope, sleep } from '../../core/abort.ts';
 import { systemClock } from '../../core/clock.ts';
 import type { Fault, ProxiedRequest, ScriptedResponse } from './faults.ts';
@@ -88,8 +89,18 @@ async function forward({ record, body, upstream, agent }: Exchange, signal: Abor
   const headers = { ...endToEnd(record.headers), ...(body.length > 0 && { 'content-length': body.length }) };
   const { hostname, port } = upstream;
   const reply = await new Promise<IncomingMessage>((resolve, reject) => {
-    const options = { hostname, port, path: record.url, method: record.method, headers, agent };
-    const request = httpsRequest(options, resolve).on('error', reject).end(body);
+    const options = {
+      hostname,
+      port,
+      path: record.url,
+      method: record.method,
+      headers,
+      agent,
+      maxHeaderSize: MAX_RESPONSE_HEADERS.bytes,
+    };
+    const request = httpsRequest(options, resolve).on('error', reject);
+    request.maxHeadersCount = MAX_RESPONSE_HEADERS.count;
+    request.end(body);
     // A finished request has handed its socket back, and destroying it then does nothing.
     signal.addEventListener('abort', () => request.destroy());
   });

@@ -8,6 +8,7 @@ import { buffer } from 'node:stream/consumers';
 import { createSecureContext, type TLSSocket } from 'node:tls';
 import type { Kube } from '../../client/client.ts';
 import type { ConnectOptions } from '../../client/options.ts';
+import { MAX_RESPONSE_HEADERS } from '../../client/transport/http.ts';
 import type { Access, Endpoint, Identity } from '../access.ts';
 import type { KeyPair } from '../authority.ts';
 import { LOOPBACK } from '../ports.ts';
@@ -89,7 +90,15 @@ export class FaultProxy implements Endpoint, AsyncDisposable {
       this.#serve(request, response).catch(() => breakOff(response));
     };
     this.#tls = http2
-      ? createSecureServer({ ...tls, allowHTTP1: true, settings: { maxConcurrentStreams: MAX_STREAMS } }, serve)
+      ? createSecureServer(
+          {
+            ...tls,
+            allowHTTP1: true,
+            maxSendHeaderBlockLength: MAX_RESPONSE_HEADERS.bytes,
+            settings: { maxConcurrentStreams: MAX_STREAMS },
+          },
+          serve,
+        )
       : createHttpsServer(tls, serve);
     // Node would close an HTTP/1.1 connection that a partition has kept silent for 5 s, and lose the request held in it.
     Object.assign(this.#tls, { keepAliveTimeout: 0 });
