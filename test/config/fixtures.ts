@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -46,3 +47,15 @@ export const pluginScript = (before = '') => `#!/bin/sh\ncd "\${0%/*}"\necho >> 
 
 /** An unsigned JWT that expires at `ms`. */
 export const jwtUntil = (ms) => `e30.${Buffer.from(JSON.stringify({ exp: ms / 1000 })).toString('base64url')}.SECRET`;
+
+/** Has `server` listen on loopback for one test, and gives its port. */
+export async function listen(server) {
+  const sockets = new Set();
+  server.on('connection', (socket) => sockets.add(socket.on('error', () => {})));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  return server.address().port;
+}

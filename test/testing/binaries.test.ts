@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import dns from 'node:dns';
 import { once } from 'node:events';
 import {
   mkdirSync,
@@ -11,12 +12,13 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { createServer, type Server, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { type AddressInfo, connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
+import { pipeline } from 'node:stream';
 import { type BinaryOptions, findBinaries } from 'kinform/testing';
 import { create as tar } from 'tar';
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
 
 const PLATFORM = `${process.platform}-${process.arch === 'x64' ? 'amd64' : process.arch}`;
@@ -182,3 +184,53 @@ test.runIf(process.platform === 'linux')(
     expect(readFileSync(controllerManager as string, 'utf8')).toBe(files[MANAGER]);
   },
 );
+
+/** An HTTP proxy that records its targets, and takes each to the release server. */
+async function startProxy() {
+  const targets: string[] = [];
+  const proxy = createServer().on('connect', ({ url }, client) => {
+    targets.push(url);
+    const upstream = connect((server.address() as AddressInfo).port, '127.0.0.1');
+    client.write('HTTP/1.1 200 OK\r\n\r\n');
+    pipeline(client, upstream, client, () => {});
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void proxy.close());
+  return { url: `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`, targets };
+}
+
+const redirect = (location) => (response) => response.writeHead(302, { location }).end();
+
+test('downloads through the proxy of the environment, chosen again after each redirect', async () => {
+  const lookup = dns.lookup;
+  const resolver = vi.spyOn(dns, 'lookup').mockImplementation((_, ...rest) => lookup('127.0.0.1', ...rest));
+  onTestFinished(() => resolver.mockRestore());
+  const proxy = await startProxy();
+  const { port } = server.address() as AddressInfo;
+  vi.stubEnv('HTTP_PROXY', proxy.url);
+  vi.stubEnv('NO_PROXY', '.inside.test');
+  vi.stubEnv('KINFORM_ENVTEST_INDEX', 'http://releases.test/index.yaml');
+  const archive = publish(['1.34.0']);
+  files['/stored'] = files[archive];
+  files[archive] = redirect(`http://mirror.inside.test:${port}/moved`);
+  files['/moved'] = redirect('http://storage.test:8080/stored');
+  expect((await find()).version).toBe('1.34.0');
+  expect(requests).toEqual(['/index.yaml', archive, '/moved', '/stored']);
+  expect(proxy.targets).toEqual(['releases.test:80', 'releases.test:80', 'storage.test:8080']);
+
+  vi.stubEnv('HTTPS_PROXY', proxy.url.replace('//', '//ann:SECRET@'));
+  vi.stubEnv('KINFORM_ENVTEST_INDEX', 'https://secure.test/index.yaml');
+  const { message } = await find({ version: '1.33' }).catch((error) => error);
+  expect(proxy.targets.at(-1)).toBe('secure.test:443');
+  expect(message).toContain('no connection to https://secure.test through the proxy');
+  expect(message).not.toContain('SECRET');
+});
+
+test.each([
+  ['itself', () => '/index.yaml', 'redirects more than 10 times'],
+  ['a file', () => `file://${root}/index.yaml`, 'is not https:// or http://'],
+  ['a URL with a login', () => process.env.KINFORM_ENVTEST_INDEX.replace('//', '//ann:pass@'), 'holds a login'],
+])('gives up on a redirect to %s', async (_, location, message) => {
+  files['/index.yaml'] = redirect(location());
+  await expect(find()).rejects.toThrow(message);
+});

@@ -1,12 +1,13 @@
 import { unescape as percentDecode } from 'node:querystring';
 import type { ClusterConfig } from './config.ts';
 import type { Fields } from './fields.ts';
-import { checkAuthority, readPem } from './pem.ts';
+import { checkAuthority, readPem, rereadingAuthority } from './pem.ts';
 import { parseProxyUrl, proxyFromEnvironment } from './proxy.ts';
+import type { Surroundings } from './refreshing.ts';
 
 export type Endpoint = Pick<
   ClusterConfig,
-  'server' | 'ca' | 'insecure' | 'serverName' | 'proxy' | 'disableCompression'
+  'server' | 'ca' | 'rereadCa' | 'insecure' | 'serverName' | 'proxy' | 'disableCompression'
 >;
 
 export interface Address {
@@ -24,7 +25,7 @@ export function parseAddress(text: string): Address | undefined {
 }
 
 /** How to reach `server` with a cluster's settings. */
-export async function endpointOf(cluster: Fields, server: URL, env: NodeJS.ProcessEnv): Promise<Endpoint> {
+export async function endpointOf(cluster: Fields, server: URL, { env, logger }: Surroundings): Promise<Endpoint> {
   const proxyUrl = cluster.text('proxy-url');
   const proxy = proxyUrl
     ? parseProxyUrl(proxyUrl, `"proxy-url" of ${cluster.subject}`)
@@ -35,8 +36,11 @@ export async function endpointOf(cluster: Fields, server: URL, env: NodeJS.Proce
   const insecure = cluster.flag('insecure-skip-tls-verify');
   if (pem && insecure)
     throw cluster.error('a certificate authority and "insecure-skip-tls-verify" are both set; keep one');
-  const ca = pem === undefined ? undefined : checkAuthority(pem, `the certificate authority of ${cluster.subject}`);
-  return { server, proxy, disableCompression, ca, insecure, serverName: cluster.text('tls-server-name') };
+  const subject = `the certificate authority of ${cluster.subject}`;
+  const ca = pem === undefined ? undefined : checkAuthority(pem, subject);
+  const path = cluster.path('certificate-authority');
+  const rereadCa = ca && path ? rereadingAuthority(path, ca, subject, logger) : undefined;
+  return { server, proxy, disableCompression, ca, rereadCa, insecure, serverName: cluster.text('tls-server-name') };
 }
 
 /** The `spec.cluster` of an ExecCredential. */

@@ -29,8 +29,10 @@ export interface ClusterConfig {
   readonly server: URL;
   /** The context's or the pod's namespace, else `default`. */
   readonly namespace: string;
-  /** PEM. Absent means the system's roots. */
+  /** PEM, as it was on loading. Absent means Node's own roots. */
   readonly ca?: string | undefined;
+  /** Set if `ca` came from a file. Gives the file's last good content, for a new connection to trust. */
+  readonly rereadCa?: (() => Promise<string>) | undefined;
   readonly insecure?: boolean | undefined;
   readonly serverName?: string | undefined;
   /** From `proxy-url`, else from the environment with `NO_PROXY` applied: http, https or socks5. */

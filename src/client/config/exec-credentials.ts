@@ -13,11 +13,12 @@ const V1 = 'client.authentication.k8s.io/v1';
 const V1BETA1 = 'client.authentication.k8s.io/v1beta1';
 
 /** Credentials from the user's exec plugin. `describeCluster` gives what `provideClusterInfo` hands to it. */
-export function execSource(
+export async function execSource(
   user: Fields,
   describeCluster: () => object,
-  { clock, env }: Surroundings,
-): CredentialSource {
+  surroundings: Surroundings,
+): Promise<CredentialSource> {
+  const { clock, env } = surroundings;
   const exec = user.child('exec');
   const apiVersion = exec.required('apiVersion');
   if (apiVersion !== V1 && apiVersion !== V1BETA1) {
@@ -36,12 +37,16 @@ export function execSource(
     exec.children('env').map((item) => [item.required('name'), item.text('value') ?? '']),
   );
   const cluster = exec.flag('provideClusterInfo') ? describeCluster() : undefined;
+  const { allowedCommand } = await import('./kuberc.ts');
+  await allowedCommand(plugin, surroundings);
 
   return async (signal) => {
     const interactive = mode !== 'Never' && isatty(0);
     if (mode === 'Always' && !interactive) throw new ConfigError(`${subject} needs a terminal, and stdin is not one`);
     const info = JSON.stringify({ kind: 'ExecCredential', apiVersion, spec: { cluster, interactive } });
-    const run = { ...plugin, interactive, env: { ...env, ...added, KUBERNETES_EXEC_INFO: info } };
+    // The policy and the programs on PATH may have changed since the last run.
+    const allowed = await allowedCommand(plugin, surroundings);
+    const run = { ...plugin, command: allowed, interactive, env: { ...env, ...added, KUBERNETES_EXEC_INFO: info } };
     const output = legacyHookDecode(await runPlugin(run, clock, signal));
     const { parseDocuments } = await import('./documents.ts');
     const [answer] = parseDocuments(output, `the output of ${subject}`);

@@ -1,4 +1,5 @@
 import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { getSystemErrorMap } from 'node:util';
 import { ConfigError, LimitError, toError } from '../../core/errors.ts';
 import { checkPath } from '../../core/options.ts';
@@ -29,6 +30,13 @@ export async function readText(source: AsyncIterable<Buffer>, subject: string): 
 export async function readTextFile(path: string, role: string): Promise<string> {
   checkPath(role, path);
   return readText(chunksOf(path), `${role} ${quotePath(path)}`);
+}
+
+/** As `readTextFile`, for a path that was read before. It refuses a pipe, which could wait for a writer for ever. */
+export async function rereadTextFile(path: string, role: string): Promise<string> {
+  const found = await stat(path).catch(() => undefined);
+  if (found && !found.isFile()) throw new ConfigError(`${role} ${quotePath(path)} is not a regular file`);
+  return readTextFile(path, role);
 }
 
 async function* chunksOf(path: string): AsyncGenerator<Buffer> {

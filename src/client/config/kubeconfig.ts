@@ -12,6 +12,8 @@ export interface Kubeconfig {
   readonly clusters: ReadonlyMap<string, Fields>;
   readonly users: ReadonlyMap<string, Fields>;
   readonly contexts: ReadonlyMap<string, Fields>;
+  /** The absolute path of the file that defines each user. Empty for text and for an object. */
+  readonly userFiles: ReadonlyMap<string, string>;
 }
 
 const ROLE = 'the kubeconfig';
@@ -72,11 +74,14 @@ export async function mergeKubeconfigs(paths: readonly string[]): Promise<Kubeco
     clusters: new Map(lastFirst.flatMap(({ clusters }) => [...clusters])),
     users: new Map(lastFirst.flatMap(({ users }) => [...users])),
     contexts: new Map(lastFirst.flatMap(({ contexts }) => [...contexts])),
+    userFiles: new Map(lastFirst.flatMap(({ userFiles }) => [...userFiles])),
   };
 }
 
-function parseFile(text: string, path: string): Promise<Kubeconfig> {
-  return parse(text, `${ROLE} ${JSON.stringify(path)}`, dirname(resolve(path)));
+export async function parseFile(text: string, path: string): Promise<Kubeconfig> {
+  const file = resolve(path);
+  const kubeconfig = await parse(text, `${ROLE} ${JSON.stringify(path)}`, dirname(file));
+  return { ...kubeconfig, userFiles: new Map([...kubeconfig.users.keys()].map((name) => [name, file])) };
 }
 
 async function parse(text: string, subject: string, directory: string, maxAliases?: number): Promise<Kubeconfig> {
@@ -99,6 +104,7 @@ export function toKubeconfig(root: Fields): Kubeconfig {
     clusters: byName(root, 'cluster'),
     users: byName(root, 'user'),
     contexts: byName(root, 'context'),
+    userFiles: new Map(),
   };
 }
 

@@ -24,13 +24,13 @@ export async function loadConfig(options: ConfigOptions, context: LoadContext): 
   checkOptions(options);
   const entries = await findEntries(options, env);
   if (options.kubeconfigText !== undefined) checkSelfContained(entries);
-  const { cluster, user, namespace } = entries;
+  const { cluster, user, namespace, userSource } = entries;
   const address = parseAddress(options.server || cluster.required('server'));
   if (!address) {
     const problem = '"server" must be an https:// or http:// URL';
     throw options.server ? new UsageError(problem) : cluster.error(problem);
   }
-  const endpoint = await endpointOf(cluster, address.server, env);
+  const endpoint = await endpointOf(cluster, address.server, { clock, logger, env });
   // As in kubectl, a user's credentials never travel over plain HTTP.
   const presented = address.server.protocol === 'https:' && user.keys().length > 0;
   const credentials = await credentialsOf(presented ? user : new Fields(address.login, cluster.subject), {
@@ -38,7 +38,17 @@ export async function loadConfig(options: ConfigOptions, context: LoadContext): 
     logger,
     env,
     describeCluster: () => describeCluster(cluster, endpoint),
-    reread: async () => sameUser(user, await readSource(options, env)),
+    // The user is found by name, not through the current context, which may by now be another cluster's.
+    openTokenStore: async () => {
+      const { fileStore, objectStore } = await import('./token-store.ts');
+      const { name = '', file } = userSource ?? {};
+      if (file) return fileStore(file, name);
+      return objectStore(
+        user.raw('auth-provider'),
+        async () => (await readSource(options, env))?.users.get(name),
+        logger,
+      );
+    },
   });
   return {
     ...endpoint,
@@ -107,7 +117,7 @@ async function findEntries(options: ConfigOptions, env: NodeJS.ProcessEnv): Prom
 }
 
 function entriesOf(
-  { subject, contexts, clusters, users }: Kubeconfig,
+  { subject, contexts, clusters, users, userFiles }: Kubeconfig,
   name: string,
   server: string | undefined,
 ): Entries {
@@ -119,17 +129,17 @@ function entriesOf(
   const context = find(contexts, 'context', name);
   const cluster = find(clusters, 'cluster', context.text('cluster'), Boolean(server));
   const secure = parseAddress(server || cluster.required('server'))?.server.protocol === 'https:';
-  const user = context.text('user');
-  return { cluster, user: find(users, 'user', user, !user || !secure), namespace: context.text('namespace') };
+  const user = context.text('user') ?? '';
+  return {
+    cluster,
+    user: find(users, 'user', user, !user || !secure),
+    namespace: context.text('namespace'),
+    userSource: { name: user, file: userFiles.get(user) },
+  };
 }
 
 function choices(entries: ReadonlyMap<string, Fields>, kind: string): string {
   const names = [...entries.keys()].slice(0, 10).map((name) => JSON.stringify(name));
   if (names.length === 0) return `it defines no ${kind}s`;
   return `its ${kind}s are ${names.join(', ')}${entries.size > names.length ? ' and more' : ''}`;
-}
-
-/** Found by name and file, not through the current context, which may by now be another cluster's. */
-function sameUser(user: Fields, kubeconfig: Kubeconfig | undefined): Fields {
-  return [...(kubeconfig?.users.values() ?? [])].find(({ subject }) => subject === user.subject) ?? user;
 }

@@ -16,7 +16,8 @@ export interface Issued {
   fresh(): boolean;
 }
 
-export type CredentialSource = (signal: AbortSignal) => Promise<Issued>;
+/** `rejected` is the last credential, if the server has answered it with 401. */
+export type CredentialSource = (signal: AbortSignal, rejected?: Credential) => Promise<Issued>;
 
 /** Asks its source only when the last answer is stale or was rejected, and once for all who wait. */
 export class RefreshingCredentials implements Credentials {
@@ -48,7 +49,7 @@ export class RefreshingCredentials implements Credentials {
   }
 
   async #refresh(): Promise<Credential> {
-    const { credential, fresh } = await this.#source(this.#closed.signal);
+    const { credential, fresh } = await this.#source(this.#closed.signal, this.#fresh ? undefined : this.#current);
     this.#fresh = fresh;
     if (!this.#current || !same(this.#current, credential)) this.#current = credential;
     return this.#current;

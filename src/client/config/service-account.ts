@@ -10,6 +10,8 @@ export interface Entries {
   readonly cluster: Fields;
   readonly user: Fields;
   readonly namespace: string | undefined;
+  /** The user's name, and the file that defines it, if it came from one. */
+  readonly userSource?: { readonly name: string; readonly file: string | undefined } | undefined;
 }
 
 const MOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';

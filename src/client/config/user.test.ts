@@ -26,7 +26,7 @@ function setUp() {
   const logger = { ...silentLogger, warn: vi.fn() };
   const save = (user, cluster = {}) => files.write('config', kubeconfigOf({ server, ...cluster }, user));
   const load = async (user, cluster = {}) => {
-    const env = { PATH: `${files.path('bin')}:${process.env.PATH}` };
+    const env = { HOME: files.directory, PATH: `${files.path('bin')}:${process.env.PATH}` };
     const { credentials } = await loadConfig({ kubeconfig: save(user, cluster) }, { clock, logger, env });
     onTestFinished(() => credentials.close());
     return credentials;

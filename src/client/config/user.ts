@@ -1,43 +1,62 @@
-import { authProviderSource } from './auth-provider.ts';
 import type { Credential, Credentials, Impersonation } from './config.ts';
 import { execSource } from './exec-credentials.ts';
 import type { Fields } from './fields.ts';
 import { readTextFile } from './files.ts';
 import { checkKeyPair, readPem } from './pem.ts';
 import { bearer, type CredentialSource, RefreshingCredentials, rereading, type Surroundings } from './refreshing.ts';
+import type { TokenStore } from './token-store.ts';
+
+const REMOVED_PROVIDERS = new Map([
+  ['gcp', 'gke-gcloud-auth-plugin (install it, then run "gcloud container clusters get-credentials")'],
+  ['azure', 'kubelogin (install it, then run "kubelogin convert-kubeconfig")'],
+]);
 
 export interface UserSurroundings extends Surroundings {
   /** What an exec plugin may be told about the cluster. */
   describeCluster(): object;
-  /** The same user's entry, as its file now has it. */
-  reread(): Promise<Fields>;
+  /** Where the user's oidc tokens are kept. */
+  openTokenStore(): Promise<TokenStore>;
 }
 
-/** The credentials of a kubeconfig's user. All but a plugin's are read at once, so that mistakes show on connecting. */
+/**
+ * The credentials of a kubeconfig's user. Files are read at once, so that mistakes show on connecting.
+ * A plugin is not run, and an oidc token is not renewed, until the first request.
+ */
 export async function credentialsOf(user: Fields, surroundings: UserSurroundings): Promise<Credentials> {
   if (user.raw('exec') && user.raw('auth-provider'))
     throw user.error('"exec" and "auth-provider" are both set; keep one');
-  const sources = [authorizationSource(user, surroundings), certificateSource(user, surroundings)].filter(
-    (source) => source !== undefined,
-  );
+  if (user.raw('auth-provider')) checkAuthProvider(user);
+  const authorization = authorizationSource(user, surroundings);
+  const sources = [authorization, certificateSource(user, surroundings)].filter((source) => source !== undefined);
   // As in kubectl, a plugin runs only for a user who has nothing else.
   if (sources.length === 0 && user.raw('exec')) {
-    return new RefreshingCredentials(execSource(user, surroundings.describeCluster, surroundings));
+    return new RefreshingCredentials(await execSource(user, surroundings.describeCluster, surroundings));
   }
-  const credentials = new RefreshingCredentials(async (signal) => {
-    const parts = await Promise.all(sources.map((source) => source(signal)));
+  const stored = combine(sources);
+  await stored.get();
+  if (authorization || !user.raw('auth-provider')) return stored;
+  const { oidcSource } = await import('./oidc.ts');
+  return combine([oidcSource(user, await surroundings.openTokenStore(), surroundings), ...sources]);
+}
+
+function combine(sources: readonly CredentialSource[]): Credentials {
+  return new RefreshingCredentials(async (signal, rejected) => {
+    const parts = await Promise.all(sources.map((source) => source(signal, rejected)));
     return {
       credential: Object.assign({}, ...parts.map(({ credential }) => credential)),
       fresh: () => parts.every(({ fresh }) => fresh()),
     };
   });
-  await credentials.get();
-  return credentials;
 }
 
-function authorizationSource(user: Fields, surroundings: UserSurroundings): CredentialSource | undefined {
-  const { reread, clock } = surroundings;
-  const provider = user.raw('auth-provider') ? authProviderSource(user, reread, clock) : undefined;
+function checkAuthProvider(user: Fields): void {
+  const name = user.child('auth-provider').required('name');
+  const plugin = REMOVED_PROVIDERS.get(name);
+  if (plugin) throw user.error(`the ${name} auth-provider was removed from Kubernetes; use the exec plugin ${plugin}`);
+  if (name !== 'oidc') throw user.error(`there is no auth-provider ${JSON.stringify(name)}; use an exec plugin`);
+}
+
+function authorizationSource(user: Fields, surroundings: Surroundings): CredentialSource | undefined {
   const token = user.text('token');
   const path = user.path('tokenFile');
   const username = user.text('username');
@@ -54,7 +73,7 @@ function authorizationSource(user: Fields, surroundings: UserSurroundings): Cred
   const credential = username
     ? { authorization: `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}` }
     : inline;
-  return credential ? async () => ({ credential, fresh: () => true }) : provider;
+  return credential ? async () => ({ credential, fresh: () => true }) : undefined;
 }
 
 function certificateSource(user: Fields, surroundings: Surroundings): CredentialSource | undefined {

@@ -1,6 +1,6 @@
+import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import http from 'node:http';
-import https from 'node:https';
 import net from 'node:net';
 import tls from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
@@ -14,37 +14,41 @@ interface Address {
   readonly port: number;
 }
 
+/** How to reach a server, and whom to trust on the way. */
+export interface Route extends Pick<ClusterConfig, 'server' | 'proxy' | 'ca' | 'rereadCa' | 'insecure' | 'serverName'> {
+  /** What an error advises if the server is not trusted. The default suits an API server. */
+  readonly trustAdvice?: string | undefined;
+}
+
 type Trust = Pick<tls.ConnectionOptions, 'secureContext' | 'rejectUnauthorized'>;
 
-/** Opens a socket to the API server: through the proxy if there is one, and with TLS for an https server. */
+/**
+ * Opens a socket to a server: through the proxy if there is one, and with TLS for an https server.
+ * Nothing is written to a TLS peer until its certificate has passed the check.
+ */
 export async function dial(
-  config: ClusterConfig,
+  route: Route,
   credential: Credential,
   protocols: string[],
   signal: AbortSignal,
 ): Promise<net.Socket> {
-  const { server, proxy } = config;
-  const address = addressOf(server, server.protocol === 'https:' ? 443 : 80);
+  const { server, proxy } = route;
+  const address = addressOf(server);
   let socket: net.Socket | undefined;
   try {
+    const ca = route.rereadCa ? await abortable(route.rereadCa(), signal) : route.ca;
+    const trusted = (): Trust => trust(ca, route.insecure, credential);
     if (proxy?.protocol === 'socks5:') {
       socket = await viaSocks(proxy, address, signal);
     } else if (proxy) {
-      socket = await viaConnect(proxy, address, trust(config, credential), signal);
+      socket = await viaConnect(proxy, address, trusted, signal);
     } else {
       socket = net.connect(address);
       await once(socket, 'connect', { signal });
     }
     socket.setNoDelay(true).setKeepAlive(true, 30_000);
     if (server.protocol !== 'https:') return socket;
-    const name = config.serverName ?? address.host;
-    socket = tls.connect({
-      socket,
-      host: name,
-      servername: net.isIP(name) ? undefined : name,
-      ...trust(config, credential),
-      ALPNProtocols: protocols,
-    });
+    socket = tls.connect({ socket, ...peer(route.serverName ?? address.host), ...trusted(), ALPNProtocols: protocols });
     await once(socket, 'secureConnect', { signal });
     return socket;
   } catch (thrown) {
@@ -52,25 +56,47 @@ export async function dial(
     if (thrown instanceof ConfigError) throw thrown;
     const cause = toError(signal.aborted ? signal.reason : thrown);
     if (socket instanceof tls.TLSSocket && socket.authorizationError) {
-      const advice = "check the cluster's certificate-authority and tls-server-name";
+      const advice = route.trustAdvice ?? "check the cluster's certificate-authority and tls-server-name";
       throw new ConfigError(`cannot trust ${server.origin}: ${cause.message}; ${advice}`, { cause });
     }
-    const route = proxy ? ` through the proxy ${proxy.host}` : '';
+    const through = proxy ? ` through the proxy ${proxy.host}` : '';
     const why = cause.message || (cause as NodeJS.ErrnoException).code;
-    throw new ConnectionError(`no connection to ${server.origin}${route}: ${why}`, false, { cause });
+    throw new ConnectionError(`no connection to ${server.origin}${through}: ${why}`, false, { cause });
   }
 }
 
 /** As in kubectl, the cluster's TLS settings serve for an https proxy too. */
-function trust({ ca, insecure }: ClusterConfig, { cert, key }: Credential): Trust {
+function trust(ca: string | undefined, insecure: boolean | undefined, { cert, key }: Credential): Trust {
   try {
-    return { secureContext: tls.createSecureContext({ ca, cert, key }), rejectUnauthorized: !insecure };
+    // Go trusts each certificate that it is given. By default, OpenSSL trusts only a chain that ends in a root.
+    const secureContext = tls.createSecureContext({ ca, cert, key, allowPartialTrustChain: ca !== undefined });
+    return { secureContext, rejectUnauthorized: !insecure };
   } catch (cause) {
     throw new ConfigError(`cannot use the client certificate and key: ${toError(cause).message}`, { cause });
   }
 }
 
-function addressOf(url: URL, defaultPort: number): Address {
+/** The TLS options for a peer whose certificate must have `name`. */
+function peer(name: string): tls.ConnectionOptions {
+  return {
+    host: name,
+    servername: net.isIP(name) ? undefined : name,
+    checkServerIdentity: (_, { raw }) => checkName(name, new X509Certificate(raw)),
+  };
+}
+
+/** Node's own check also accepts a common name, and a wildcard such as `api*.example.com`. Go accepts neither. */
+function checkName(name: string, certificate: X509Certificate): Error | undefined {
+  const match = net.isIP(name)
+    ? certificate.checkIP(name)
+    : certificate.checkHost(name.replace(/\.$/, ''), { subject: 'never', partialWildcards: false });
+  if (match) return undefined;
+  const names = certificate.subjectAltName ?? 'no subject alternative name';
+  const error = new Error(`its certificate is not for ${name}, but has ${names}`);
+  return Object.assign(error, { code: 'ERR_TLS_CERT_ALTNAME_INVALID' });
+}
+
+function addressOf(url: URL, defaultPort = url.protocol === 'https:' ? 443 : 80): Address {
   const { hostname, port } = urlToHttpOptions(url);
   return { host: hostname ?? '', port: Number(port ?? defaultPort) };
 }
@@ -78,26 +104,31 @@ function addressOf(url: URL, defaultPort: number): Address {
 async function viaConnect(
   proxy: URL,
   { host, port }: Address,
-  trusted: Trust,
+  trusted: () => Trust,
   signal: AbortSignal,
 ): Promise<net.Socket> {
   const target = `${net.isIPv6(host) ? `[${host}]` : host}:${port}`;
-  const { auth, hostname, port: proxyPort } = urlToHttpOptions(proxy);
-  const request = (proxy.protocol === 'https:' ? https : http).request({
-    ...trusted,
-    hostname,
-    port: proxyPort,
-    servername: net.isIP(hostname ?? '') ? '' : (hostname ?? ''),
-    method: 'CONNECT',
-    path: target,
-    headers: { host: target, ...(auth && { 'proxy-authorization': `Basic ${Buffer.from(auth).toString('base64')}` }) },
-    agent: false,
-    signal,
-  });
-  const [response, socket] = (await once(request.end(), 'connect')) as [http.IncomingMessage, net.Socket];
-  if (response.statusCode === 200) return socket;
-  socket.destroy();
-  throw new Error(`it answered CONNECT with HTTP ${response.statusCode}`);
+  const { auth } = urlToHttpOptions(proxy);
+  const address = addressOf(proxy);
+  const secure = proxy.protocol === 'https:';
+  const socket = secure ? tls.connect({ ...address, ...peer(address.host), ...trusted() }) : net.connect(address);
+  try {
+    await once(socket, secure ? 'secureConnect' : 'connect', { signal });
+    const login = auth && { 'proxy-authorization': `Basic ${Buffer.from(auth).toString('base64')}` };
+    const request = http.request({
+      createConnection: () => socket,
+      method: 'CONNECT',
+      path: target,
+      headers: { host: target, ...login },
+      signal,
+    });
+    const [response] = (await once(request.end(), 'connect')) as [http.IncomingMessage];
+    if (response.statusCode !== 200) throw new Error(`it answered CONNECT with HTTP ${response.statusCode}`);
+    return socket;
+  } catch (error) {
+    socket.on('error', () => {}).destroy();
+    throw error;
+  }
 }
 
 async function viaSocks(proxy: URL, destination: Address, signal: AbortSignal): Promise<net.Socket> {

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
-import { mkdir, rename, rm, stat, utimes, writeFile } from 'node:fs/promises';
+import { mkdir, rename } from 'node:fs/promises';
 import { join } from 'node:path';
-import { onAbort, sleep } from '../../core/abort.ts';
-import { every, systemClock } from '../../core/clock.ts';
+import { lockFile } from '../../client/config/file-lock.ts';
+import { onAbort } from '../../core/abort.ts';
 import { Workspace } from '../workspace.ts';
 
 export interface InstallContext {
@@ -20,9 +20,6 @@ export interface Package {
   install(prefix: string, workspace: Workspace, context: InstallContext): Promise<void>;
 }
 
-const HEARTBEAT_MS = 1000;
-const ABANDONED_MS = 15_000;
-
 export function binDirOf({ name }: Package, { cacheDir }: InstallContext): string {
   return join(cacheDir, name, 'bin');
 }
@@ -36,7 +33,9 @@ export async function ensureInstalled(pack: Package, context: InstallContext): P
   const isInstalled = (): boolean => existsSync(binDirOf(pack, context));
   if (isInstalled()) return;
   await mkdir(context.cacheDir, { recursive: true });
-  const unlock = await lock(`${target}.lock`, context);
+  const unlock = await lockFile(`${target}.lock`, context.signal, () =>
+    context.progress('waiting for another process to finish installing the control plane'),
+  );
   try {
     if (!isInstalled()) await stage(pack, target, context);
   } catch (error) {
@@ -55,30 +54,5 @@ async function stage(pack: Package, target: string, context: InstallContext): Pr
   } finally {
     unlisten();
     await workspace.close();
-  }
-}
-
-/** The holder touches the file as long as it lives, so one left by a killed process is soon taken over. */
-async function lock(path: string, { progress, signal }: InstallContext): Promise<() => Promise<void>> {
-  for (let tries = 0; !(await createNew(path)); tries++) {
-    if (tries === 0) progress('waiting for another process to finish installing the control plane');
-    const held = await stat(path).catch(() => undefined);
-    if (held && Math.abs(Date.now() - held.mtimeMs) > ABANDONED_MS) await rm(path, { force: true });
-    else await sleep(systemClock, 100, signal);
-  }
-  const stop = every(systemClock, HEARTBEAT_MS, () => void utimes(path, new Date(), new Date()).catch(() => {}));
-  return () => {
-    stop();
-    return rm(path, { force: true });
-  };
-}
-
-async function createNew(path: string): Promise<boolean> {
-  try {
-    await writeFile(path, '', { flag: 'wx' });
-    return true;
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'EEXIST') return false;
-    throw error;
   }
 }

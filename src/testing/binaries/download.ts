@@ -3,7 +3,8 @@ import { createWriteStream } from 'node:fs';
 import { basename } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { readText } from '../../client/config/files.ts';
-import { LimitError, toError } from '../../core/errors.ts';
+import { fetchUrl } from '../../client/transport/fetch-url.ts';
+import { LimitError } from '../../core/errors.ts';
 import { ControlPlaneError } from '../errors.ts';
 import type { InstallContext } from './cache.ts';
 
@@ -26,20 +27,20 @@ function shown(url: URL): string {
   return `${url.origin}${url.pathname}`;
 }
 
-async function get(url: URL, signal: AbortSignal | undefined): Promise<Download> {
-  if (url.username || url.password) throw new ControlPlaneError(`cannot download ${shown(url)}: its URL holds a login`);
-  const response = await fetch(url, { signal: signal ?? null }).catch((cause: Error) => {
-    throw new ControlPlaneError(`cannot download ${shown(url)}: ${toError(cause.cause ?? cause).message}`, { cause });
+async function get(url: URL, { env, signal }: InstallContext): Promise<Download> {
+  const trustAdvice = 'if a proxy or a mirror has its own certificate authority, name it in NODE_EXTRA_CA_CERTS';
+  const response = await fetchUrl(url, { env, signal, trustAdvice }).catch((cause: Error) => {
+    throw new ControlPlaneError(`cannot download ${shown(url)}: ${cause.message}`, { cause });
   });
-  if (!response.ok || !response.body) {
-    await response.body?.cancel();
-    throw new ControlPlaneError(`cannot download ${shown(url)}: HTTP ${response.status}`);
+  if (response.statusCode !== 200) {
+    response.destroy();
+    throw new ControlPlaneError(`cannot download ${shown(url)}: HTTP ${response.statusCode}`);
   }
-  return { body: response.body as AsyncIterable<Buffer>, size: Number(response.headers.get('content-length')) };
+  return { body: response, size: Number(response.headers['content-length'] ?? 0) };
 }
 
-export async function downloadText(url: URL, signal: AbortSignal | undefined): Promise<string> {
-  return readText((await get(url, signal)).body, shown(url));
+export async function downloadText(url: URL, context: InstallContext): Promise<string> {
+  return readText((await get(url, context)).body, shown(url));
 }
 
 /** Saves `url` as `path`, and rejects unless it has the checksum. */
@@ -47,7 +48,7 @@ export async function downloadFile(url: URL, path: string, checksum: Checksum, c
   const name = basename(url.pathname);
   const hash = createHash(checksum.algorithm);
   context.progress(`downloading ${shown(url)}`);
-  const { body, size } = await get(url, context.signal);
+  const { body, size } = await get(url, context);
   const step = size > 0 ? size / 5 : 10 * MIB;
   let received = 0;
   async function* measured(): AsyncGenerator<Buffer> {

@@ -45,7 +45,7 @@ export function envtestPackage(version: string): Package {
     name: `envtest-${version}`,
     async install(prefix, workspace, context): Promise<void> {
       const indexUrl = urlFrom(context.env, 'KINFORM_ENVTEST_INDEX', ENVTEST_INDEX);
-      const [index] = parseDocuments(await downloadText(indexUrl, context.signal), 'the index of envtest releases');
+      const [index] = parseDocuments(await downloadText(indexUrl, context), 'the index of envtest releases');
       const { hash, selfLink } = pickArchive(index as Index, version);
       const file = workspace.path('envtest.tar.gz');
       await downloadFile(new URL(selfLink, indexUrl), file, { algorithm: 'sha512', hex: String(hash) }, context);
@@ -69,7 +69,7 @@ export function controllerManagerPackage(version: string): Package {
       if (OS !== 'linux') throw new ControlPlaneError('the Kubernetes project releases it for Linux only');
       const url = urlFrom(context.env, 'KINFORM_KUBERNETES_RELEASES', KUBERNETES_RELEASES);
       url.pathname = `${url.pathname.replace(/\/$/, '')}/v${version}/bin/${OS}/${ARCH}/kube-controller-manager`;
-      const hex = (await downloadText(new URL(`${url.pathname}.sha256`, url), context.signal)).trim();
+      const hex = (await downloadText(new URL(`${url.pathname}.sha256`, url), context)).trim();
       const file = workspace.path('kube-controller-manager');
       await downloadFile(url, file, { algorithm: 'sha256', hex }, context);
       await chmod(file, 0o755);
