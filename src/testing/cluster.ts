@@ -1,14 +1,16 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
-import { ClusterRole, Namespace } from '../api/builtins.ts';
+import { ClusterRole } from '../api/builtins.ts';
 import type { Kube } from '../client/client.ts';
-import { DecodeError, toError, UsageError } from '../core/errors.ts';
+import { toError, UsageError } from '../core/errors.ts';
 import type { Endpoint } from './access.ts';
+import { ApiServerProcess } from './api-server.ts';
 import type { Authority } from './authority.ts';
+import { Balancer } from './balancer.ts';
 import type { Binaries } from './binaries/inspect.ts';
 import { type CrdSource, installCrds } from './crds.ts';
 import { Etcd } from './etcd.ts';
-import { apiServerFlags, controllerManagerFlags } from './flags.ts';
+import { controllerManagerFlags } from './flags.ts';
 import { Kubelet } from './kubelet/kubelet.ts';
 import type { ControlPlaneOptions } from './options.ts';
 import { Program } from './program.ts';
@@ -28,9 +30,12 @@ export interface ClusterParts {
 /** The running programs of a control plane, and the order in which they start and stop. One call at a time. */
 export class Cluster {
   readonly etcd: Etcd;
+  readonly apiServers: ApiServerProcess[] = [];
+  /** Absent with one API server. */
+  balancer: Balancer | undefined;
   readonly #parts: ClusterParts;
   readonly #kubelet: Kubelet | undefined;
-  /** How to stop the API server and each thing that depends on it. Empty while it is down. */
+  /** How to stop each thing that depends on the API server. Empty while it is down. */
   readonly #running: (() => Promise<void>)[] = [];
 
   constructor(parts: ClusterParts) {
@@ -44,17 +49,17 @@ export class Cluster {
   async boot(signal: AbortSignal): Promise<void> {
     await this.#writeKeys();
     await this.#startEtcd(signal);
+    await this.#placeApiServers();
     await this.startApiServer(signal, this.#parts.options.crds);
     await this.#kubelet?.registerNodes(signal);
   }
 
   /** The controllers stop and start with the API server, so that no test waits out their backoff or their stale caches. */
   async startApiServer(signal: AbortSignal, crds: readonly CrdSource[] = []): Promise<void> {
-    if (this.#running.length > 0) return;
-    const { options, binaries, port, admin } = this.#parts;
-    const flags = apiServerFlags(options, binaries, port, this.etcd.url);
+    const { options, binaries, admin } = this.#parts;
     try {
-      await this.#run(binaries.apiServer, flags, (signal) => isServing(admin, signal), signal);
+      for (const server of this.apiServers) await server.start(signal);
+      if (this.#running.length > 0) return;
       await installCrds(admin, crds, signal);
       if (options.controllerManager && binaries.controllerManager) {
         await this.#startControllerManager(binaries.controllerManager, signal);
@@ -72,7 +77,8 @@ export class Cluster {
   }
 
   async killApiServer(): Promise<void> {
-    await Promise.all(this.#running.splice(0).map((stop) => stop()));
+    const stopping = this.#running.splice(0).map((stop) => stop());
+    await Promise.all([...stopping, ...this.apiServers.map((server) => server.kill())]);
   }
 
   async restore(path: string, signal: AbortSignal): Promise<void> {
@@ -84,6 +90,22 @@ export class Cluster {
 
   async kill(): Promise<void> {
     await Promise.all([this.killApiServer(), this.etcd.kill()]);
+  }
+
+  async close(): Promise<void> {
+    await this.kill();
+    await Promise.all([this.balancer?.stop(), ...this.apiServers.map((server) => server.close())]);
+  }
+
+  async #placeApiServers(): Promise<void> {
+    const parts = this.#parts;
+    if (parts.options.apiServers !== 2) {
+      this.apiServers.push(new ApiServerProcess(parts, parts.port, this.etcd.url));
+      return;
+    }
+    for (const index of [0, 1]) this.apiServers.push(await ApiServerProcess.behindBalancer(parts, this.etcd, index));
+    this.balancer = new Balancer(this.apiServers.map(({ port }) => port));
+    await this.balancer.listen(parts.port);
   }
 
   async #startEtcd(signal: AbortSignal): Promise<void> {
@@ -128,15 +150,6 @@ export class Cluster {
     };
     await Promise.all(Object.entries(files).map(([name, text]) => writeFile(workspace.path(name), text)));
   }
-}
-
-async function isServing(admin: Kube, signal: AbortSignal): Promise<unknown> {
-  const options = { retry: false, signal };
-  // A ready server answers "ok", which is not JSON; one that is not ready answers 500.
-  await admin.request({ ...options, path: '/readyz' }).catch((error) => {
-    if (!(error instanceof DecodeError)) throw error;
-  });
-  return admin.get(Namespace, 'default', options);
 }
 
 /** The controller manager serves no health check here, but its first visible work is to fill the `admin` role. */

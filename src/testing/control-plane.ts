@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { UsageError } from '../core/errors.ts';
+import type { Kube } from '../client/client.ts';
+import { toError, UsageError } from '../core/errors.ts';
 import { checkKnown } from '../core/options.ts';
+import type { ApiServer, ApiServerProcess } from './api-server.ts';
 import { Authority } from './authority.ts';
 import { findBinaries } from './binaries/find.ts';
 import type { Binaries } from './binaries/inspect.ts';
@@ -21,6 +23,10 @@ export interface Snapshot {
   readonly path: string;
 }
 
+interface ApiVersions {
+  readonly serverAddressByClientCIDRs: readonly { readonly serverAddress: string }[];
+}
+
 /** Starts a real etcd and kube-apiserver on loopback. They end with `stop`, or at the latest with this process. */
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
   checkOptions(options);
@@ -34,13 +40,16 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       return await launch(options, binaries);
     } catch (error) {
       // Another process can take a port between our finding it free and the program's binding it.
-      const lostPort = error instanceof ControlPlaneError && error.message.includes('address already in use');
+      const lostPort = toError(error).message.includes('address already in use');
       if (!lostPort || attempt === START_ATTEMPTS) throw error;
     }
   }
 }
 
-function checkOptions({ controllerManager, kubelet, apiServerArgs = [], crds = [] }: ControlPlaneOptions): void {
+function checkOptions(options: ControlPlaneOptions): void {
+  const { controllerManager, kubelet, apiServers = 1, apiServerArgs = [], crds = [] } = options;
+  if (apiServers !== 1 && apiServers !== 2)
+    throw new UsageError(`apiServers is 1 or 2, not ${JSON.stringify(apiServers)}`);
   if (typeof controllerManager === 'object' && controllerManager) checkControllers(controllerManager);
   if (typeof kubelet === 'object' && kubelet) checkKubeletOptions(kubelet);
   if (!Array.isArray(crds)) throw new UsageError('crds must be a list of defined resources, CRDs or files');
@@ -108,7 +117,7 @@ export class ControlPlane extends ControlPlaneHandle {
     return this.#inTurn(options, (signal) => this.#cluster.boot(signal));
   }
 
-  /** Ends the API server with SIGKILL. The controller manager and the kubelet stand-in pause with it. */
+  /** Ends the API server, or both, with SIGKILL. The controller manager and the kubelet stand-in pause with it. */
   killApiServer(): Promise<void> {
     return this.#inTurn({}, () => this.#cluster.killApiServer());
   }
@@ -124,6 +133,33 @@ export class ControlPlane extends ControlPlaneHandle {
       await this.#cluster.killApiServer();
       await this.#cluster.startApiServer(signal);
     });
+  }
+
+  /** One of two API servers, to make it fail. */
+  apiServer(index: 0 | 1): ApiServer {
+    const server = this.#balanced(index);
+    return {
+      url: server.url,
+      kill: () => this.#inTurn({}, () => server.kill()),
+      freeze: () => this.#inTurn({}, async () => server.freeze()),
+      cutOffFromEtcd: () => this.#inTurn({}, async () => server.cutOffFromEtcd()),
+      recover: (options = {}) => this.#inTurn(options, (signal) => server.start(signal)),
+    };
+  }
+
+  /** Which of two API servers answers a request that `kube` makes now. */
+  async apiServerOf(kube: Kube, { signal }: Abortable = {}): Promise<0 | 1> {
+    const first = this.#balanced(0);
+    // A server names its own address here, and needs no etcd to do so.
+    const answer = await kube.request<ApiVersions>({ path: '/api', signal });
+    return answer.serverAddressByClientCIDRs[0]?.serverAddress.endsWith(`:${first.port}`) ? 0 : 1;
+  }
+
+  /** Has the balancer give new connections to the API servers in this order, again and again. At first it is `[0, 1]`. */
+  balance(order: readonly (0 | 1)[]): void {
+    if (!Array.isArray(order) || order.length === 0) throw new UsageError('balance takes a list, such as [0, 0, 1]');
+    const ports = order.map((index) => this.#balanced(index).port);
+    this.#cluster.balancer?.setOrder(ports);
   }
 
   /** Saves etcd's content, without breaking any connection. */
@@ -154,10 +190,18 @@ export class ControlPlane extends ControlPlaneHandle {
     this.#stopping ??= (async (): Promise<void> => {
       await super.stop();
       await this.#lastTurn;
-      await this.#cluster.kill();
+      await this.#cluster.close();
       await this.#workspace.close();
     })();
     return this.#stopping;
+  }
+
+  #balanced(index: number): ApiServerProcess {
+    if (!this.#cluster.balancer)
+      throw new UsageError('this control plane has one API server; start it with { apiServers: 2 }');
+    const server = this.#cluster.apiServers[index];
+    if (!server) throw new UsageError(`the API servers are 0 and 1, not ${JSON.stringify(index)}`);
+    return server;
   }
 
   /** Changes to the processes happen one at a time, in the order asked. */

@@ -1,5 +1,6 @@
 import '../core/bundled-require.ts';
 
+export type { ApiServer } from './api-server.ts';
 export type { KeyPair } from './authority.ts';
 export { type BinaryOptions, findBinaries } from './binaries/find.ts';
 export type { Binaries } from './binaries/inspect.ts';

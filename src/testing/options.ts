@@ -21,6 +21,8 @@ export interface ControlPlaneOptions extends BinaryOptions {
   readonly watchCache?: boolean | undefined;
   /** The `WatchList` feature gate. Default: the server's own, but off where the watch cache and this etcd cannot serve it. */
   readonly streamingLists?: boolean | undefined;
+  /** `2` runs two API servers on the one etcd, behind a balancer at the control plane's `url`. Default: 1. */
+  readonly apiServers?: 1 | 2 | undefined;
   /** More flags for kube-apiserver. They come last, so they override the kit's. */
   readonly apiServerArgs?: readonly string[] | undefined;
 }

@@ -18,8 +18,14 @@ export class Program {
   #spawnError: Error | undefined;
   #killed = false;
 
-  constructor(workspace: Workspace, path: string, args: readonly string[], env: NodeJS.ProcessEnv = {}) {
-    this.#name = basename(path);
+  constructor(
+    workspace: Workspace,
+    path: string,
+    args: readonly string[],
+    env: NodeJS.ProcessEnv = {},
+    name = basename(path),
+  ) {
+    this.#name = name;
     this.#log = workspace.path(`${this.#name}.log`);
     const log = openSync(this.#log, 'a');
     try {
@@ -63,12 +69,20 @@ export class Program {
 
   /** Holds the program still while `work` runs. */
   async frozen<T>(work: () => Promise<T>): Promise<T> {
-    this.#child.kill('SIGSTOP');
+    this.freeze();
     try {
       return await work();
     } finally {
-      this.#child.kill('SIGCONT');
+      this.thaw();
     }
+  }
+
+  freeze(): void {
+    this.#child.kill('SIGSTOP');
+  }
+
+  thaw(): void {
+    this.#child.kill('SIGCONT');
   }
 
   async kill(): Promise<void> {
