@@ -16,7 +16,7 @@ export const outage: Scene = {
     const factory = new InformerFactory(kube, { namespaces: [NAMESPACE] });
     const pods = factory.informer(Pod);
     await screen
-      .showing(pods, async () => {
+      .showing(factory, Pod, async () => {
         await factory.start({ signal });
         await story(stage, pods);
       })

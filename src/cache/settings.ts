@@ -2,7 +2,7 @@
 import { isDnsLabel } from '../api/names.ts';
 import type { KubeObject } from '../api/object.ts';
 import { checkResource, type Resource } from '../api/resource.ts';
-import type { Shape } from '../client/codec/codec.ts';
+import type { Shape, TableContent } from '../client/codec/codec.ts';
 import { selectorQuery } from '../client/paths.ts';
 import { UsageError } from '../core/errors.ts';
 import { type Logger, silentLogger } from '../core/logger.ts';
@@ -14,7 +14,13 @@ import type { Query } from './sources.ts';
 import type { Transform } from './transform.ts';
 import type { Indexer } from './types.ts';
 
-export type AnyOptions = InformerOptions<KubeObject, string> & Shape & { readonly transform?: Transform | undefined };
+/** The option that makes an informer hold the rows of the server's Table. It is a symbol to keep it out of the public API. */
+export const TABLE = Symbol('table');
+
+export interface AnyOptions extends InformerOptions<KubeObject, string>, Omit<Shape, 'table'> {
+  readonly transform?: Transform | undefined;
+  readonly [TABLE]?: TableContent | undefined;
+}
 
 export interface Settings {
   readonly namespaces: readonly string[] | undefined;
@@ -36,7 +42,8 @@ export function checkFactoryOptions(options: FactoryOptions): FactoryOptions {
 /** An option that the informer leaves undefined takes the factory's value. */
 export function mergeOptions(defaults: FactoryOptions, options: AnyOptions): AnyOptions {
   checkKnown('an informer', options, INFORMER_KEYS);
-  return { ...defaults, ...Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) };
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  return { ...defaults, ...Object.fromEntries(given), [TABLE]: options[TABLE] };
 }
 
 function checkNamespaces(namespaces: readonly string[] | undefined): readonly string[] | undefined {
@@ -64,7 +71,7 @@ export function queryOf(resource: Resource, options: AnyOptions): Query {
     resource,
     labelSelector,
     fieldSelector,
-    shape: { select: paths, metadataOnly, managedFields },
+    shape: { select: paths, metadataOnly, managedFields, table: options[TABLE] },
     encoding,
     transform,
     optional,

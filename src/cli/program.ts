@@ -1,9 +1,10 @@
 import { createRequire } from 'node:module';
-import { Command, CommanderError } from 'commander';
+import { type Command, CommanderError } from 'commander';
 import { addClaim, addRelease } from './claim/commands.ts';
 import { ExitCode, exitCodeOf } from './exit.ts';
 import { addInit } from './init/command.ts';
 import { interruptedBy } from './interrupt.ts';
+import { KubectlStyleCommand } from './option-syntax.ts';
 import { note } from './output.ts';
 import { addProtect } from './protect/command.ts';
 import { addSandbox } from './sandbox/command.ts';
@@ -24,7 +25,7 @@ const COMMANDS: readonly ((program: Command) => void)[] = [
 
 function createProgram(): Command {
   const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
-  const program = new Command('kinform')
+  const program = new KubectlStyleCommand('kinform')
     .description('Start an operator; watch, wait on, claim and protect Kubernetes objects.')
     .version(version)
     .exitOverride()

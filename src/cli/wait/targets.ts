@@ -21,13 +21,19 @@ export function parseTargets(words: readonly string[], flags: SelectionFlags): T
   const selecting = Boolean(flags.all || flags.selector || flags.fieldSelector);
   const named = names.length > 0 || first.includes('/');
   if (named && selecting) throw new UsageError('give names, or else -l, --field-selector or --all, but not both');
+  const targets = named || selecting ? readTargets(words) : undefined;
+  if (targets) return targets;
+  throw new UsageError(
+    `name an object, such as pod/web-0, or a type with -l, --field-selector or --all, not ${JSON.stringify(first)}`,
+  );
+}
+
+/** Reads the same words, whatever the flags. Undefined if there are no names, and a type is empty. */
+export function readTargets(words: readonly string[]): Target[] | undefined {
+  const [first = '', ...names] = words;
   const types = first.split(',');
-  if (!named) {
-    if (selecting && !types.includes('')) return types.map((type) => ({ type }));
-    throw new UsageError(
-      `name an object, such as pod/web-0, or a type with -l, --field-selector or --all, not ${JSON.stringify(first)}`,
-    );
-  }
+  if (names.length === 0 && !first.includes('/'))
+    return types.includes('') ? undefined : types.map((type) => ({ type }));
   const texts = first.includes('/') ? words : types.flatMap((type) => names.map((name) => `${type}/${name}`));
   return texts.map((text) => {
     const [, type, name] = /^([^/,]+)\/([^/]+)$/.exec(text) ?? [];

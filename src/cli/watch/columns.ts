@@ -1,152 +1,117 @@
-import type { Deployment, Job, Lease, Node, Pod, Service } from '../../api/builtins.ts';
-import type { KubeObject } from '../../api/object.ts';
+// Turns the rows of the server's Table into the text that kubectl prints for them.
+import { isDeepStrictEqual } from 'node:util';
 import { qualifiedName, type Resource } from '../../api/resource.ts';
-
-export interface Column<T = KubeObject> {
-  readonly title: string;
-  /** Shown only with `-o wide`. */
-  readonly wide?: boolean;
-  /** Room for the usual values, which the first objects may not show yet. */
-  readonly width?: number;
-  /** `now` is the wall time in milliseconds. */
-  cell(object: T, now: number): string | number | undefined;
-}
+import type { TableColumn, TableRow } from '../../client/codec/table.ts';
+import { terminalSafe } from '../../core/text.ts';
+import { typedName } from '../session.ts';
+import { advanced, kubectlAge } from './ages.ts';
 
 export interface ColumnOptions {
-  readonly showNamespace?: boolean | undefined;
-  readonly showLabels?: boolean | undefined;
   readonly wide?: boolean | undefined;
+  readonly showNamespace?: boolean | undefined;
+  /** Write names as `pod/web-0`. */
+  readonly showKind?: boolean | undefined;
+  /** The labels that each get a column. */
+  readonly labelColumns?: readonly string[] | undefined;
+  readonly showLabels?: boolean | undefined;
 }
 
-const UNITS = [
-  ['d', 86_400],
-  ['h', 3600],
-  ['m', 60],
-] as const;
+/** For a server that gives no Table. */
+const NAME_AND_AGE: readonly TableColumn[] = [
+  { name: 'Name', type: 'string', format: 'name', wide: false },
+  { name: 'Age', type: 'date', format: '', wide: false },
+];
 
-/** In the largest unit of which there are at least two: `119s`, `2m`. */
-export function age(ms: number): string {
-  const seconds = Math.max(0, Math.floor(ms / 1000));
-  const [unit, size] = UNITS.find(([, size]) => seconds >= 2 * size) ?? ['s', 1];
-  return `${Math.floor(seconds / size)}${unit}`;
+/** A CRD gives its ages the type `date`. The built-in kinds call theirs strings. */
+const AGE_COLUMNS = ['Age', 'Last Seen', 'First Seen', 'Last Schedule'];
+/** As in a pod's `3 (5m ago)`. */
+const LAST_RESTART = /(?<=^\d+ \()\w+(?= ago\)$)/;
+
+/** The columns of one resource. Every text that it gives is safe for a terminal. */
+export class Columns {
+  readonly #resource: Resource;
+  readonly #options: ColumnOptions;
+
+  constructor(resource: Resource, options: ColumnOptions) {
+    this.#resource = resource;
+    this.#options = options;
+  }
+
+  titles(row: TableRow): string[] {
+    const { showNamespace, labelColumns = [], showLabels } = this.#options;
+    return [
+      ...(showNamespace ? ['Namespace'] : []),
+      ...columnsOf(row).flatMap((column) => (this.#shows(column) ? column.name : [])),
+      ...labelColumns.map((label) => label.slice(label.lastIndexOf('/') + 1)),
+      ...(showLabels ? ['Labels'] : []),
+    ].map((title) => terminalSafe(title.toUpperCase()));
+  }
+
+  /** The cells of `row` at the wall time `now`, to stand under the titles of the row `under`. */
+  cells(row: TableRow, now: number, under: TableRow = row): string[] {
+    const { showNamespace, labelColumns = [], showLabels } = this.#options;
+    const labels = new Map(Object.entries(row.metadata.labels ?? {}));
+    const own = columnsOf(row);
+    const cell = (column: TableColumn, at: number): string =>
+      this.#cell(row, own[at]?.name === column.name ? at : own.findIndex(({ name }) => name === column.name), now);
+    const pairs = (): string[] => [...labels.keys()].sort().map((key) => `${key}=${labels.get(key)}`);
+    return [
+      ...(showNamespace ? [row.metadata.namespace ?? ''] : []),
+      ...columnsOf(under).flatMap((column, at) => (this.#shows(column) ? cell(column, at) : [])),
+      ...labelColumns.map((label) => labels.get(label) ?? ''),
+      ...(showLabels ? [pairs().join() || '<none>'] : []),
+    ].map((text) => terminalSafe(text.replace(/[\n\r\f].*/s, '...')));
+  }
+
+  /**
+   * Whether a relist has only brought the same version again, with later ages or under other columns.
+   * The version alone does not show that, because a restored etcd gives out versions a second time.
+   */
+  isRepeat(before: TableRow, after: TableRow): boolean {
+    if (!isDeepStrictEqual(before.metadata, after.metadata)) return false;
+    const timeless = (row: TableRow): unknown[] =>
+      row.columns.map((column, at) => this.#isAge(row, column) || textOf(row.cells[at]).replace(LAST_RESTART, ''));
+    return !isDeepStrictEqual(before.columns, after.columns) || isDeepStrictEqual(timeless(before), timeless(after));
+  }
+
+  #shows({ wide }: TableColumn): boolean {
+    return !wide || this.#options.wide === true;
+  }
+
+  #cell(row: TableRow, at: number, now: number): string {
+    const column = columnsOf(row)[at];
+    if (!column) return '';
+    const createdAt = Date.parse(row.metadata.creationTimestamp ?? '');
+    const isPlain = row.columns.length === 0;
+    const text = isPlain ? row.metadata.name : textOf(row.cells[at]);
+    if (column.format === 'name') return this.#options.showKind ? typedName(this.#resource, text) : text;
+    if (isPlain) return Number.isNaN(createdAt) ? '<unknown>' : kubectlAge(now - createdAt);
+    const elapsedMs = now - row.receivedAt;
+    if (column.name === 'Restarts') return text.replace(LAST_RESTART, (since) => advanced(since, elapsedMs));
+    if (!this.#isAge(row, column)) return text;
+    return advanced(text, elapsedMs, (column.name === 'Age' && row.receivedAt - createdAt) || 0);
+  }
+
+  #isAge(row: TableRow, { name, type }: TableColumn): boolean {
+    if (name === 'Duration' && qualifiedName(this.#resource) === 'jobs.batch') return !isCompleteJob(row);
+    return type === 'date' || AGE_COLUMNS.includes(name);
+  }
 }
 
-function since(time: string | undefined, now: number): string | undefined {
-  return time ? age(now - Date.parse(time)) : undefined;
+function columnsOf({ columns }: TableRow): readonly TableColumn[] {
+  return columns.length > 0 ? columns : NAME_AND_AGE;
 }
 
-function podStatus({ metadata, status }: Pod): string | undefined {
-  if (metadata.deletionTimestamp) return 'Terminating';
-  const init = status?.initContainerStatuses?.find(({ state, started }) => {
-    return state?.terminated?.exitCode !== 0 && !(started && status.phase === 'Running');
-  });
-  if (init) return `Init:${init.state?.waiting?.reason ?? init.state?.terminated?.reason ?? 'Running'}`;
-  const reasons = (status?.containerStatuses ?? []).flatMap(({ state }) => {
-    return state?.waiting?.reason ?? state?.terminated?.reason ?? [];
-  });
-  // One container that has completed says little about a pod whose others still run.
-  const telling = reasons.find((reason) => reason !== 'Completed' || status?.phase === 'Succeeded');
-  return status?.reason ?? telling ?? status?.phase;
+/** The server counts a Job's duration up to its completion, or else up to now. Before 1.30 it gives no status. */
+function isCompleteJob({ columns, cells }: TableRow): boolean {
+  const cell = (title: string): string => textOf(cells[columns.findIndex(({ name }) => name === title)]);
+  return cell('Status') ? cell('Status') === 'Complete' : /^(\d+)\/\1\b/.test(cell('Completions'));
 }
 
-function nodeStatus({ spec, status }: Node): string {
-  const ready = status?.conditions?.find(({ type }) => type === 'Ready');
-  const state = ready?.status === 'True' ? 'Ready' : ready ? 'NotReady' : 'Unknown';
-  return spec?.unschedulable ? `${state},SchedulingDisabled` : state;
-}
-
-/** A custom resource's status can be anything, so only the two usual shapes are read. */
-function usualStatus(object: KubeObject): string | undefined {
-  const { status } = object as { status?: { phase?: unknown; conditions?: unknown } | null };
-  if (object.metadata.deletionTimestamp) return 'Terminating';
-  if (typeof status?.phase === 'string') return status.phase;
-  const conditions = Array.isArray(status?.conditions) ? status.conditions : [];
-  const ready = conditions.find((condition) => condition?.type === 'Ready');
-  if (!ready) return undefined;
-  if (ready.status === 'True') return 'Ready';
-  return typeof ready.reason === 'string' && ready.reason ? `NotReady:${ready.reason}` : 'NotReady';
-}
-
-const POD: Column<Pod>[] = [
-  {
-    title: 'READY',
-    cell: ({ spec, status }) =>
-      `${status?.containerStatuses?.filter(({ ready }) => ready).length ?? 0}/${spec?.containers.length}`,
-  },
-  { title: 'STATUS', width: 11, cell: podStatus },
-  {
-    title: 'RESTARTS',
-    cell: ({ status }) => (status?.containerStatuses ?? []).reduce((sum, { restartCount }) => sum + restartCount, 0),
-  },
-  { title: 'IP', wide: true, width: 12, cell: ({ status }) => status?.podIP },
-  { title: 'NODE', wide: true, cell: ({ spec }) => spec?.nodeName },
-];
-
-const READY: Column<Deployment> = {
-  title: 'READY',
-  cell: ({ spec, status }) => `${status?.readyReplicas ?? 0}/${spec?.replicas}`,
-};
-const AVAILABLE: Column<Deployment> = { title: 'AVAILABLE', cell: ({ status }) => status?.availableReplicas ?? 0 };
-const ROLLOUT: Column<Deployment>[] = [
-  READY,
-  { title: 'UP-TO-DATE', cell: ({ status }) => status?.updatedReplicas ?? 0 },
-  AVAILABLE,
-];
-
-const NODE: Column<Node>[] = [
-  { title: 'STATUS', cell: nodeStatus },
-  { title: 'VERSION', wide: true, cell: ({ status }) => status?.nodeInfo?.kubeletVersion },
-];
-
-const SERVICE: Column<Service>[] = [
-  { title: 'TYPE', cell: ({ spec }) => spec?.type },
-  { title: 'CLUSTER-IP', cell: ({ spec }) => spec?.clusterIP },
-  { title: 'PORTS', cell: ({ spec }) => spec?.ports?.map(({ port, protocol }) => `${port}/${protocol}`).join() },
-];
-
-const JOB: Column<Job>[] = [
-  { title: 'COMPLETIONS', cell: ({ spec, status }) => `${status?.succeeded ?? 0}/${spec?.completions ?? 1}` },
-];
-
-const LEASE: Column<Lease>[] = [
-  { title: 'HOLDER', cell: ({ spec }) => spec?.holderIdentity },
-  { title: 'RENEWED', cell: ({ spec }, now) => since(spec?.renewTime, now) },
-];
-
-const BY_RESOURCE = new Map<string, readonly Column[]>([
-  ['pods', POD],
-  ['nodes', NODE],
-  ['services', SERVICE],
-  ['configmaps', []],
-  ['secrets', []],
-  ['deployments.apps', ROLLOUT],
-  ['statefulsets.apps', ROLLOUT],
-  ['replicasets.apps', [READY, AVAILABLE]],
-  ['jobs.batch', JOB],
-  ['leases.coordination.k8s.io', LEASE],
-]);
-
-const NAMESPACE: Column = { title: 'NAMESPACE', cell: ({ metadata }) => metadata.namespace };
-const NAME: Column = { title: 'NAME', cell: ({ metadata }) => metadata.name };
-const STATUS: Column = { title: 'STATUS', width: 11, cell: usualStatus };
-const AGE: Column = { title: 'AGE', width: 4, cell: ({ metadata }, now) => since(metadata.creationTimestamp, now) };
-const LABELS: Column = {
-  title: 'LABELS',
-  cell: ({ metadata }) =>
-    Object.entries(metadata.labels ?? {})
-      .map(([key, value]) => `${key}=${value}`)
-      .join(),
-};
-
-/** In kubectl's order: the name, what is particular to the kind, the age, then the extras. */
-export function columnsOf(resource: Resource, { showNamespace, showLabels, wide }: ColumnOptions): Column[] {
-  const own = BY_RESOURCE.get(qualifiedName(resource)) ?? [STATUS];
-  return [
-    ...(showNamespace ? [NAMESPACE] : []),
-    NAME,
-    ...own.filter((column) => !column.wide),
-    AGE,
-    ...own.filter((column) => column.wide && wide),
-    ...(showLabels ? [LABELS] : []),
-  ];
+/** As Go prints a cell. */
+function textOf(value: unknown): string {
+  if (typeof value !== 'object' || value === null) return String(value ?? '');
+  if (Array.isArray(value)) return `[${value.map(textOf).join(' ')}]`;
+  const pairs = Object.entries(value).map(([key, item]) => `${key}:${textOf(item)}`);
+  return `map[${pairs.join(' ')}]`;
 }

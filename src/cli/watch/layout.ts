@@ -1,15 +1,15 @@
-import type { KubeObject } from '../../api/object.ts';
-import type { Freshness } from '../../cache/types.ts';
 import { terminalSafe } from '../../core/text.ts';
 import stringWidth from '../../vendor/string-width.ts';
-import { age, type Column } from './columns.ts';
+import { age } from './ages.ts';
+import type { Summary } from './view.ts';
 
 const GAP = 3;
 /** A longer cell pushes the rest of its own row along, but does not widen the column for all. */
 const MAX_COLUMN = 70;
 
-export function cellsOf(columns: readonly Column[], object: KubeObject, now: number): string[] {
-  return columns.map((column) => terminalSafe(String(column.cell(object, now) ?? '')) || '-');
+/** In terminal cells. Almost every text is ASCII, which needs no segmenting. */
+function widthOf(text: string): number {
+  return /^[ -~]*$/.test(text) ? text.length : stringWidth(text);
 }
 
 /** Lines up cells. Its columns only ever widen, so that rows do not jump as objects come and go. */
@@ -22,13 +22,12 @@ export class Grid {
 
   fit(cells: readonly string[]): void {
     for (const [index, cell] of cells.entries()) {
-      this.#widths[index] = Math.max(this.#widths[index] ?? 0, Math.min(MAX_COLUMN, stringWidth(cell)));
+      this.#widths[index] = Math.max(this.#widths[index] ?? 0, Math.min(MAX_COLUMN, widthOf(cell)));
     }
   }
 
   line(cells: readonly string[]): string {
-    const padding = (cell: string, index: number): number =>
-      Math.max(0, (this.#widths[index] ?? 0) - stringWidth(cell));
+    const padding = (cell: string, index: number): number => Math.max(0, (this.#widths[index] ?? 0) - widthOf(cell));
     return cells
       .map((cell, index) => cell + ' '.repeat(padding(cell, index) + GAP))
       .join('')
@@ -41,31 +40,36 @@ const graphemes = new Intl.Segmenter();
 /** `text`, cut to `width` terminal cells. */
 export function clip(text: string, width: number): string {
   const head = text.slice(0, width * 16);
-  if (head === text && stringWidth(text) <= width) return text;
+  if (head === text && widthOf(text) <= width) return text;
   let kept = '';
   let used = 0;
   for (const { segment } of graphemes.segment(head)) {
-    used += stringWidth(segment);
+    used += widthOf(segment);
     if (used >= width) break;
     kept += segment;
   }
   return `${kept}…`;
 }
 
+/** `text` on at most `most` lines of `width` cells. */
+export function wrap(text: string, width: number, most: number): string[] {
+  if (most === 1 || clip(text, width) === text) return [clip(text, width)];
+  const line = clip(text, width).slice(0, -1);
+  return [line, ...wrap(text.slice(line.length), width, most - 1)];
+}
+
 /** A line for a log, at the moment that the state or its reason changes. */
-export function freshnessChange({ state, reason }: Freshness, size: number): string {
+export function freshnessChange({ state, reason, size }: Summary): string {
   return state === 'synced' ? `synced: ${counted(size, 'object')}` : `${state}${reason ? `: ${reason}` : ''}`;
 }
 
 /** The line under the live table. */
-export function freshnessStatus(freshness: Freshness, size: number, shown: number, now: number): string {
-  const { state, since, reason, reconnects, relists } = freshness;
+export function freshnessStatus({ state, since, reason, size, reconnects, relists }: Summary, now: number): string {
   const why = reason ? `: ${terminalSafe(reason)}` : '';
   if (state === 'stale') return `STALE for ${age(now - since.getTime())}${why}`;
   if (state !== 'synced') return `${state}${why}`;
-  const count = shown < size ? `the ${shown} latest to change of ${size} objects` : counted(size, 'object');
   const history = [reconnects && counted(reconnects, 'reconnect'), relists && counted(relists, 'relist')];
-  return `synced: ${[count, ...history.filter(Boolean)].join(', ')}`;
+  return `synced: ${[counted(size, 'object'), ...history.filter(Boolean)].join(', ')}`;
 }
 
 function counted(count: number, noun: string): string {

@@ -1,94 +1,193 @@
 import { styleText } from 'node:util';
-import type { KubeObject } from '../../api/object.ts';
-import type { Informer } from '../../cache/types.ts';
 import { type Clock, every } from '../../core/clock.ts';
 import { terminalSafe } from '../../core/text.ts';
 import { createLogUpdate } from '../../vendor/log-update.ts';
-import type { Column } from './columns.ts';
-import { cellsOf, clip, freshnessStatus, Grid } from './layout.ts';
-import { RecentObjects } from './recent.ts';
-import type { View } from './view.ts';
+import { interceptNotes } from '../output.ts';
+import { readKeys } from './keyboard.ts';
+import { clip, freshnessStatus, Grid, wrap } from './layout.ts';
+import type { Row, TableSection } from './sections.ts';
+import { SortedRows } from './sorted-rows.ts';
+import { summaryOf, type View } from './view.ts';
+import { type Layout, type Move, moved, type Place, type Slice, viewportAt } from './viewport.ts';
 
 const FRAME_MS = 50;
+const MAX_STATUS_LINES = 3;
 const STATE_COLORS = { synced: 'green', syncing: 'yellow', stale: 'red', stopped: 'gray' } as const;
+const CLEAR_SCREEN = '\u001b[H\u001b[J';
+const KEYS_HINT = '(arrows, PgUp/PgDn, Home/End; q quits)';
 
-/** A table that is redrawn in place, over a line that says whether to believe it. */
+export interface LiveTableOptions {
+  readonly clock: Clock;
+  readonly terminal: NodeJS.WriteStream;
+  /** Without it, the table does not scroll. */
+  readonly keyboard?: NodeJS.ReadStream | undefined;
+  /** Default: true. */
+  readonly headers?: boolean | undefined;
+}
+
+interface Table {
+  readonly section: TableSection;
+  readonly rows: SortedRows<Row>;
+  titles: string;
+  grid: Grid;
+}
+
+/** Tables that are redrawn in place, over a line that says whether to believe them. Only rows in view are formatted. */
 export class LiveTable implements View {
-  readonly #informer: Informer<KubeObject>;
-  readonly #columns: readonly Column[];
-  readonly #clock: Clock;
-  readonly #terminal: NodeJS.WriteStream;
-  readonly #recent: RecentObjects;
-  readonly #grid: Grid;
+  readonly #tables: readonly Table[];
+  readonly #options: LiveTableOptions;
   readonly #update: ReturnType<typeof createLogUpdate>;
   readonly #cleanups: (() => unknown)[];
+  #place: Place = 'home';
+  #size: { readonly width: number; readonly height: number };
   #cancelFrame: (() => void) | undefined;
 
-  constructor(informer: Informer<KubeObject>, columns: readonly Column[], clock: Clock, terminal: NodeJS.WriteStream) {
-    this.#informer = informer;
-    this.#columns = columns;
-    this.#clock = clock;
-    this.#terminal = terminal;
-    this.#grid = new Grid(columns.map(({ width = 0 }) => width));
-    this.#recent = new RecentObjects(informer);
-    // Hiding the cursor would need signal handlers to bring it back, and the command has its own.
-    this.#update = createLogUpdate(terminal, { showCursor: true });
-    const redraw = (): void => {
-      this.#cancelFrame ??= clock.after(FRAME_MS, () => this.#draw());
-    };
-    const changed = (object: KubeObject): void => {
-      this.#recent.changed(object);
-      redraw();
-    };
-    const onDelete = (object: KubeObject): void => {
-      this.#recent.deleted(object);
-      redraw();
-    };
-    terminal.on('resize', redraw);
+  constructor(sections: readonly TableSection[], options: LiveTableOptions) {
+    const { clock, terminal, keyboard } = options;
+    this.#options = options;
+    this.#size = sizeOf(terminal);
+    this.#tables = sections.map((section) => ({ section, rows: new SortedRows(), titles: '', grid: new Grid([]) }));
+    // With the cursor left visible, raw mode is all that there is to restore.
+    this.#update = createLogUpdate(withSize(terminal), { showCursor: true });
+    const redraw = (): void => this.#redraw();
+    const resized = (): void => this.#resized();
+    terminal.on('resize', resized);
     this.#cleanups = [
-      informer.subscribe({ onAdd: changed, onUpdate: (_, after) => changed(after), onDelete }),
-      informer.onFreshness(redraw),
+      ...this.#tables.flatMap((table) => this.#follow(table)),
       every(clock, 1000, redraw),
-      () => terminal.off('resize', redraw),
+      interceptNotes((write) => this.#above(write)),
+      () => terminal.off('resize', resized),
     ];
+    const resumed = (): void => {
+      this.#update.done();
+      redraw();
+    };
+    if (keyboard) this.#cleanups.push(readKeys(keyboard, { move: (move) => this.#move(move), resumed }));
   }
 
   say(line: string): void {
-    this.#update.clear();
-    this.#terminal.write(`${terminalSafe(line)}\n`);
-    this.#draw();
+    this.#above(() => this.#options.terminal.write(`${terminalSafe(line)}\n`));
   }
 
   /** Leaves the last frame on the screen, unless there never was anything to show. */
   close(): void {
     for (const cleanup of this.#cleanups) cleanup();
     this.#draw();
-    if (this.#informer.freshness.state === 'syncing') this.#update.clear();
+    if (summaryOf(this.#tables.map(({ section }) => section)).state === 'syncing') this.#update.clear();
     this.#update.done();
+  }
+
+  #follow({ section, rows }: Table): (() => void)[] {
+    const set = (row: Row): void => {
+      rows.set(row, section.sortValue?.(row));
+      this.#redraw();
+    };
+    const onDelete = (row: Row): void => {
+      rows.delete(row);
+      this.#redraw();
+    };
+    return section.informers.flatMap((informer) => [
+      informer.subscribe({ onAdd: set, onUpdate: (_, row) => set(row), onDelete }),
+      informer.onFreshness(() => this.#redraw()),
+    ]);
+  }
+
+  #above(write: () => void): void {
+    this.#update.clear();
+    write();
+    this.#draw();
+  }
+
+  #move(move: Move): void {
+    this.#place = moved(this.#place, move, this.#measure().layout);
+    this.#redraw();
+  }
+
+  #resized(): void {
+    const { terminal } = this.#options;
+    const before = this.#size;
+    this.#size = sizeOf(terminal);
+    if (this.#size.width < before.width || this.#size.height < before.height) {
+      // The terminal has wrapped or dropped lines of the last frame, so it is no longer known where that begins.
+      terminal.write(CLEAR_SCREEN);
+      this.#update.done();
+    }
+    this.#redraw();
+  }
+
+  #redraw(): void {
+    this.#cancelFrame ??= this.#options.clock.after(FRAME_MS, () => this.#draw());
+  }
+
+  /** The status goes under the rows. The cursor takes one line, and so does the position if the rows do not all fit. */
+  #measure(): { layout: Layout; status: string[]; isStale: boolean } {
+    const { clock, headers = true } = this.#options;
+    const summary = summaryOf(this.#tables.map(({ section }) => section));
+    const status = wrap(freshnessStatus(summary, clock.now()), this.#size.width, MAX_STATUS_LINES);
+    const tables = this.#tables.map(({ rows }) => rows.entries());
+    const height = this.#size.height - status.length - 1;
+    const { shown, total } = viewportAt('home', { tables, headers, height });
+    return {
+      layout: { tables, headers, height: shown < total ? height - 1 : height },
+      status: status.map((line) => this.#styled(STATE_COLORS[summary.state], line)),
+      isStale: summary.state === 'stale',
+    };
   }
 
   #draw(): void {
     this.#cancelFrame?.();
     this.#cancelFrame = undefined;
-    // A terminal that reports no size, as under `docker run -t`, reports zero.
-    const width = this.#terminal.columns || 80;
-    const height = this.#terminal.rows || 24;
-    const now = this.#clock.now();
-    const { freshness, size } = this.#informer;
-    // The reason may take up to three lines. The header and the cursor take one each.
-    const statusLines = freshness.state === 'synced' ? 1 : 3;
-    const rows = this.#recent.pick(Math.max(0, height - statusLines - 2));
-    const cells = [this.#columns.map(({ title }) => title), ...rows.map((row) => cellsOf(this.#columns, row, now))];
-    for (const row of cells) this.#grid.fit(row);
-    const [header = '', ...lines] = cells.map((row) => clip(this.#grid.line(row), width));
-    const status = clip(freshnessStatus(freshness, size, rows.length, now), width * statusLines);
-    const body = freshness.state === 'stale' ? lines.map((line) => this.#styled('dim', line)) : lines;
-    this.#update(
-      [this.#styled('bold', header), ...body, this.#styled(STATE_COLORS[freshness.state], status)].join('\n'),
-    );
+    const { layout, status, isStale } = this.#measure();
+    const { top, shown, total, slices } = viewportAt(this.#place, layout);
+    const body = slices.map((slice) => this.#linesOf(slice, layout.headers, isStale).join('\n'));
+    const position = `rows ${top + 1}-${top + shown} of ${total}${this.#options.keyboard ? ` ${KEYS_HINT}` : ''}`;
+    const lines = [
+      ...(shown > 0 ? [body.join(layout.headers ? '\n\n' : '\n')] : []),
+      ...(shown > 0 && shown < total ? [this.#styled('inverse', clip(position, this.#size.width))] : []),
+      ...status,
+    ];
+    this.#update(lines.join('\n'));
+  }
+
+  #linesOf({ table: index, start, end }: Slice, headers: boolean, isStale: boolean): string[] {
+    const table = this.#tables[index] as Table;
+    const { columns } = table.section;
+    const rows = table.rows
+      .entries()
+      .slice(start, end)
+      .map(({ row }) => row);
+    const [first] = rows as [Row];
+    const titles = columns.titles(first);
+    if (table.titles !== titles.join()) Object.assign(table, { titles: titles.join(), grid: new Grid([]) });
+    const now = this.#options.clock.now();
+    const cells = rows.map((row) => columns.cells(row, now, first));
+    for (const row of headers ? [titles, ...cells] : cells) table.grid.fit(row);
+    const lineOf = (row: readonly string[]): string => clip(table.grid.line(row), this.#size.width);
+    const lines = cells.map((row) => (isStale ? this.#styled('dim', lineOf(row)) : lineOf(row)));
+    return headers ? [this.#styled('bold', lineOf(titles)), ...lines] : lines;
   }
 
   #styled(style: Parameters<typeof styleText>[0], text: string): string {
-    return this.#terminal.hasColors() ? styleText(style, text) : text;
+    return this.#options.terminal.hasColors() ? styleText(style, text) : text;
   }
+}
+
+/** For log-update, which would draw nothing on a terminal of zero rows. */
+function withSize(terminal: NodeJS.WriteStream): NodeJS.WritableStream {
+  const sized = {
+    isTTY: terminal.isTTY,
+    write: (text: string): boolean => terminal.write(text),
+    get columns(): number {
+      return sizeOf(terminal).width;
+    },
+    get rows(): number {
+      return sizeOf(terminal).height;
+    },
+  };
+  return sized as unknown as NodeJS.WritableStream;
+}
+
+/** A terminal that reports no size, as under `docker run -t`, reports zero. */
+function sizeOf({ columns, rows }: NodeJS.WriteStream): { width: number; height: number } {
+  return { width: columns || 80, height: rows || 24 };
 }

@@ -1,40 +1,54 @@
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Deployment, Node, Pod, Service } from '../../api/builtins.ts';
-import { resource } from '../../api/resource.ts';
-import { age, columnsOf } from './columns.ts';
-import { cellsOf, clip, Grid } from './layout.ts';
-import { CAPACITY, RecentObjects } from './recent.ts';
-import { fieldSelectorOf, parseTarget } from './target.ts';
+import { Job, Pod } from '../../api/builtins.ts';
+import { advanced, age, kubectlAge } from './ages.ts';
+import { Columns } from './columns.ts';
+import { clip, Grid, wrap } from './layout.ts';
+import { compareKeys, parseSortBy, sortKeyOf, sortValueOf } from './order.ts';
+import { SortedRows } from './sorted-rows.ts';
+import { fieldSelectorsOf } from './target.ts';
+import { moved, type Place, viewportAt } from './viewport.ts';
 
-const App = resource({ group: 'example.com', version: 'v1', kind: 'App', plural: 'apps', namespaced: true });
-const spec = { containers: [{}, {}] };
-const container = (state, ready = false) => ({ state, ready, started: ready, restartCount: 1 });
-const up = container({ running: {} }, true);
-const done = container({ terminated: { reason: 'Completed', exitCode: 0 } });
-const crashing = container({ waiting: { reason: 'CrashLoopBackOff' } });
+const MINUTE = 60_000;
+const named = (name) => ({ metadata: { name } }) as never;
+const rowOf = (cells, metadata = {}) =>
+  ({
+    metadata,
+    columns: Object.keys(cells).map((name) => ({ name, type: name === 'Renewed' ? 'date' : 'string' })),
+    cells: Object.values(cells),
+    receivedAt: 0,
+  }) as never;
 
 test.each([
-  [Pod, { spec, status: { phase: 'Running', containerStatuses: [up, crashing] } }, '1/2 CrashLoopBackOff 2'],
-  [Pod, { spec, status: { phase: 'Running', containerStatuses: [done, up] } }, '1/2 Running 2'],
-  [Pod, { spec, status: { phase: 'Succeeded', containerStatuses: [done, done] } }, '0/2 Completed 2'],
-  [Pod, { spec, status: { phase: 'Pending', initContainerStatuses: [done, crashing] } }, '0/2 Init:CrashLoopBackOff 0'],
-  [
-    Pod,
-    { spec, status: { phase: 'Running', initContainerStatuses: [up], containerStatuses: [up, up] } },
-    '2/2 Running 2',
-  ],
-  [Pod, { spec, status: { phase: 'Failed', reason: 'Evicted' } }, '0/2 Evicted 0'],
-  [Pod, { spec, metadata: { deletionTimestamp: 'now' } }, '0/2 Terminating 0'],
-  [Node, { spec: { unschedulable: true }, status: { conditions: [{ type: 'Ready' }] } }, 'NotReady,SchedulingDisabled'],
-  [Deployment, { spec: { replicas: 3 }, status: { readyReplicas: 2, updatedReplicas: 1 } }, '2/3 1 0'],
-  [Service, { spec: { type: 'ExternalName' } }, 'ExternalName - -'],
-  [App, { status: { conditions: [{ type: 'Ready', status: 'False', reason: 'NoQuota' }] } }, 'NotReady:NoQuota'],
-])('row %#', (kind, object, cells) => {
-  expect(
-    cellsOf(columnsOf(kind, {}), { metadata: {}, ...object } as never, 0)
-      .slice(1, -1)
-      .join(' '),
-  ).toBe(cells);
+  [Pod, { Restarts: '3 (30s ago)', Age: '9m', Timeout: '5m' }, '3 (2m30s ago)|11m|5m'],
+  [Pod, { Renewed: '3h', 'Last Seen': '<unknown>', 'Last Schedule': '1s' }, '3h2m|<unknown>|2m1s'],
+  [Pod, { Renewed: '2020-01-01T00:00:00Z', Duration: '5s' }, '2020-01-01T00:00:00Z|5s'],
+  [Job, { Status: 'Running', Duration: '5s' }, 'Running|2m5s'],
+  [Job, { Status: 'Complete', Duration: '5s' }, 'Complete|5s'],
+  [Job, { Completions: '1/10', Duration: '5s' }, '1/10|2m5s'],
+  [Job, { Completions: '1/1 of 2', Duration: '5s' }, '1/1 of 2|5s'],
+])('two minutes later, row %# has moved its ages and nothing else', (resource, cells, expected) => {
+  expect(new Columns(resource, {}).cells(rowOf(cells), 2 * MINUTE).join('|')).toBe(expected);
+});
+
+test("the creation time makes an age exact, but a wrong local clock cannot move it from the server's", () => {
+  const ageOf = (createdAt, now) =>
+    new Columns(Pod, {}).cells(rowOf({ Age: '25m' }, { creationTimestamp: new Date(createdAt).toISOString() }), now)[0];
+  expect([ageOf(-25.5 * MINUTE, 0.4 * MINUTE), ageOf(-25.5 * MINUTE, 0.5 * MINUTE)]).toEqual(['25m', '26m']);
+  expect([ageOf(-90 * MINUTE, 0), ageOf(90 * MINUTE, 0)]).toEqual(['25m', '25m']);
+});
+
+test('ages are written as Kubernetes writes them, and read back', () => {
+  const minutes = [1.99, 2, 9.5, 10.5, 179, 181, 480, 47 * 60, 49 * 60, 192 * 60, 731 * 1440, 2921 * 1440];
+  const texts = minutes.map((count) => kubectlAge(count * MINUTE));
+  expect(texts.join(' ')).toBe('119s 2m 9m30s 10m 179m 3h1m 8h 47h 2d1h 8d 2y1d 8y');
+  expect(texts.map((text) => advanced(text, 0))).toEqual(texts);
+});
+
+test('a version that comes again is a repeat only if no more than its ages differ', () => {
+  const isRepeat = (cells) => new Columns(Pod, {}).isRepeat(rowOf({ Restarts: '1 (5s ago)', Age: '5s' }), rowOf(cells));
+  expect(isRepeat({ Restarts: '1 (9s ago)', Age: '9s' })).toBe(true);
+  expect(isRepeat({ Restarts: '2 (9s ago)', Age: '9s' })).toBe(false);
 });
 
 test('ages', () => {
@@ -48,27 +62,73 @@ test('aligns and clips by terminal cells, not by characters', () => {
   expect([clip('日本語', 6), clip('日本語', 4), clip('👩‍🚀'.repeat(1e5), 5)]).toEqual(['日本語', '日…', '👩‍🚀👩‍🚀…']);
 });
 
-test('a name stays a name in the field selector', () => {
-  expect(fieldSelectorOf(parseTarget('clusterrole', 'a,b=c'), 'x=y')).toBe('metadata.name=a\\,b\\=c,x=y');
-  expect(fieldSelectorOf(parseTarget('pods', undefined), undefined)).toBeUndefined();
+test('wraps by terminal cells, and clips the last line', () => {
+  expect([wrap('日本語日本語', 5, 3), wrap('abcdefgh', 3, 2)]).toEqual([
+    ['日本', '語日', '本語'],
+    ['ab', 'cd…'],
+  ]);
 });
 
-test('a cache larger than the screen shows its latest changes, and is listed only when those are gone', () => {
-  const objects = new Map(Array.from({ length: 5 * CAPACITY }, (_, i) => [`o${i}`, { metadata: { name: `o${i}` } }]));
-  let lists = 0;
-  const recent = new RecentObjects({
-    get: (key) => objects.get(key),
-    list: () => ++lists && [...objects.values()],
-    get size() {
-      return objects.size;
-    },
-  } as never);
-  const names = (count) => recent.pick(count).map(({ metadata }) => metadata.name);
-  for (const object of [...objects.values(), objects.get('o7')]) recent.changed(object as never);
-  expect([names(2), names(0), lists]).toEqual([['o7', `o${5 * CAPACITY - 1}`], [], 0]);
-  for (const [key, object] of [...objects].slice(3)) {
-    objects.delete(key);
-    recent.deleted(object as never);
-  }
-  expect([names(10), names(10), lists]).toEqual([['o0', 'o1', 'o2'], ['o0', 'o1', 'o2'], 1]);
+test('a name stays a name in the field selector', () => {
+  expect(fieldSelectorsOf(['a,b=c'], 'x=y')).toEqual(['metadata.name=a\\,b\\=c,x=y']);
+  expect(fieldSelectorsOf([], undefined)).toEqual([undefined]);
+});
+
+test('sorts what lacks the field first, then numbers and quantities, then text', () => {
+  const path = parseSortBy('{.list[0]}');
+  const lists = ['no list', [-1], ['100m'], [2], ['1k'], ['1Ki'], ['1e6'], ['v10'], ['v2'], ['va']];
+  const keys = lists.map((list, at) => sortKeyOf(named(`${99 - at}`), sortValueOf(path, { list })));
+  expect([...keys].reverse().sort(compareKeys)).toEqual(keys);
+  expect(() => parseSortBy('.a=b')).toThrow('one JSONPath');
+});
+
+test('rows stay in order through any changes', () => {
+  const change = fc.tuple(fc.constantFrom('a1', 'a01', 'a2', 'a10', 'b'), fc.constantFrom(1, 2, 'x', undefined, null));
+  const property = fc.property(fc.array(fc.array(change)), (frames) => {
+    const [rows, model] = [new SortedRows(), new Map()];
+    for (const frame of frames) {
+      for (const [name, value] of frame) {
+        if (value === null) rows.delete(named(name));
+        else rows.set(named(name), value);
+        model.set(name, value === null ? [] : { ...sortKeyOf(named(name), value), row: named(name) });
+      }
+      expect(rows.entries()).toEqual([...model.values()].flat().sort(compareKeys));
+    }
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test('with 100,000 rows, a change and a move look at a few dozen of them', () => {
+  const rows = new SortedRows();
+  for (let i = 0; i < 100_000; i++) rows.set(named(`pod-${(i * 7919) % 100_000}`), undefined);
+  let looks = 0;
+  const counting = { get: () => void looks++ };
+  for (const entry of rows.entries()) Object.defineProperty(entry, 'value', counting);
+  rows.set(named('pod-50000a'), undefined);
+  rows.delete(named('pod-7'));
+  const layout = { tables: [rows.entries()], height: 11, headers: true };
+  expect(viewportAt(moved('end', 'pageUp', layout), layout)).toMatchObject({ top: 99_980, shown: 10 });
+  expect(rows.entries()[50_000].row).toEqual(named('pod-50000a'));
+  expect(looks).toBeLessThan(200);
+});
+
+test('paging through stacked tables shows every row, in either direction, and never overfills the screen', () => {
+  const sizes = fc.array(fc.nat(9), { maxLength: 5 });
+  const property = fc.property(sizes, fc.integer({ min: 2, max: 12 }), fc.boolean(), (counts, height, headers) => {
+    const tables = counts.map((length) => Array.from({ length }, (_, i) => sortKeyOf(named(`${i}`), undefined)));
+    const layout = { tables, height, headers };
+    for (const [from, move] of [
+      ['home', 'pageDown'],
+      ['end', 'pageUp'],
+    ] as const) {
+      const seen = new Set();
+      for (let [place, page]: [Place, number] = [from, 0]; page < 50; page++, place = moved(place, move, layout)) {
+        const { top, shown, slices } = viewportAt(place, layout);
+        expect(shown + (headers ? 2 * slices.length - 1 : 0)).toBeLessThanOrEqual(height);
+        for (let row = top; row < top + shown; row++) seen.add(row);
+      }
+      expect(seen.size).toBe(tables.flat().length);
+    }
+  });
+  fc.assert(property, { seed: 1 });
 });

@@ -10,7 +10,12 @@ export interface Shape {
   readonly metadataOnly?: boolean | undefined;
   /** Keep `metadata.managedFields`. */
   readonly managedFields?: boolean | undefined;
+  /** Ask for the server's Table, and give a `TableRow` in place of each object. The other options then do nothing. */
+  readonly table?: TableContent | undefined;
 }
+
+/** What each row of a Table brings: its cells, or also the whole object. */
+export type TableContent = 'cells' | 'objects';
 
 /** Looks up the version of an object that a cache holds, as this codec gave it. The namespace is '' if there is none. */
 export type Held = (namespace: string, name: string) => KubeObject | undefined;

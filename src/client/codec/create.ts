@@ -12,6 +12,7 @@ import { messageNameOf, protobufShaper, readStatus } from './protobuf/objects.ts
 import { ProtobufWatchDecoder } from './protobuf/watch.ts';
 import { Relatives } from './relatives.ts';
 import { keepsManagedFields, selectionOf } from './selection.ts';
+import { tableCodec } from './table.ts';
 
 const JSON_TYPE = 'application/json';
 const PROTOBUF_TYPE = 'application/vnd.kubernetes.protobuf';
@@ -31,6 +32,7 @@ export function createCodec<T extends KubeObject>(
   if (encoding !== undefined && encoding !== 'json' && encoding !== 'protobuf') {
     throw new UsageError(`encoding is "protobuf" or "json", not ${JSON.stringify(encoding)}`);
   }
+  if (shape.table) return { ...tableCodec(resource, shape.table), status: statusOf } as unknown as Codec<T>;
   const selection = selectionOf(shape);
   const shaping = [resource, selection, keepsManagedFields(shape), new Relatives(held), applied] as const;
   const message = encoding === 'json' ? undefined : messageNameOf(resource, selection, shape.metadataOnly);

@@ -1,6 +1,6 @@
 import { terminalSafe } from '../../../core/text.ts';
 import type { CellReport, ProtectorReport, ReservationReport } from '../../../protect/model/report.ts';
-import { age } from '../../watch/columns.ts';
+import { age } from '../../watch/ages.ts';
 import { Grid } from '../../watch/layout.ts';
 import type { Survey } from './survey.ts';
 
