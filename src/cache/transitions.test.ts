@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { cutShort } from '../client/body.ts';
 import { apiError, ConnectionError } from '../client/errors.ts';
 import { ConfigError, DecodeError, LimitError, TimeoutError } from '../core/errors.ts';
 import { isLasting, MAX_DISPUTED, recover, recoverOptional, type Step, UnfinishedStreamError } from './transitions.ts';
@@ -13,12 +14,16 @@ test.each<[string, Step, Error, number, Step]>([
   ['so does a resource that went away', 'verify', refusal(404), 0, 'stream'],
   ['a version from the future needs a consistent read', 'watch', tooLarge, 0, 'paginate'],
   ['a server that is down is asked the same again', 'stream', new ConnectionError('', false), 0, 'stream'],
-  ['a stream that breaks gives way to a list', 'stream', new ConnectionError('', true), 0, 'list'],
+  ['a stream that breaks is tried again', 'stream', new ConnectionError('', true), 9, 'stream'],
+  ['a stream that is forbidden gives way to a list, which takes another verb', 'stream', refusal(403), 0, 'list'],
+  ['a server that is overloaded is asked for the same list again', 'list', refusal(429), 9, 'list'],
+  ['a list that a gateway gives up on gives way to pages', 'list', refusal(502), 0, 'paginate'],
   ['a list that breaks gives way to pages', 'list', new ConnectionError('', true), 0, 'paginate'],
   ['expired pages give way to one list', 'paginate', refusal(410), 0, 'list'],
   ['a poll that fails gives way to a full read', 'poll', new ConnectionError('', false), 0, 'stream'],
   ['an unreadable event is tried again', 'watch', new DecodeError(''), 0, 'verify'],
   ['and then stepped over by a full read', 'watch', new LimitError(''), 2, 'stream'],
+  ['so is one that is always cut short', 'watch', cutShort(new DecodeError('')), 2, 'stream'],
   ['a check that is too slow is tried again', 'verify', new TimeoutError(''), 1, 'verify'],
   ['and then gives way to a full read', 'verify', new TimeoutError(''), 2, 'stream'],
 ])('%s', (_, step, error, failures, next) => {
@@ -29,6 +34,21 @@ test.each([refusal(422), refusal(500, { reason: 'InternalError' }), new Unfinish
   'a server that cannot stream is no outage: %s',
   (error) => expect(recover('stream', error, 0)).toEqual({ next: 'list', delayMs: 0, unsupported: true }),
 );
+
+test('streams that keep breaking give way to a list, and those that are turned away never do', () => {
+  const next = (error) => recover('stream', error, 9, 3).next;
+  expect([new ConnectionError('', true), refusal(504), new DecodeError('')].map(next)).toEqual([
+    'list',
+    'list',
+    'list',
+  ]);
+  const turnedAway = [
+    ...[401, 429, 502, 503].map((code) => refusal(code)),
+    new ConnectionError('', false),
+    new ConfigError(''),
+  ];
+  expect(turnedAway.filter((error) => next(error) !== 'stream')).toEqual([]);
+});
 
 test('the delay doubles, with jitter, up to 8 s, and is never less than the server asked for', () => {
   const delays = (failures: number) =>

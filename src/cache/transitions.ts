@@ -1,4 +1,4 @@
-import { ApiError, ConnectionError, GoneError, NotFoundError } from '../client/errors.ts';
+import { ApiError, ConnectionError, GoneError, isOutage, NotFoundError } from '../client/errors.ts';
 import { hasCause } from '../client/retry-policy.ts';
 import { backoffMs, jitter } from '../core/backoff.ts';
 import { ConfigError, DecodeError, LimitError, TimeoutError, UsageError } from '../core/errors.ts';
@@ -24,6 +24,8 @@ export interface Recovery {
   readonly delayMs: number;
   /** The server cannot stream lists: this is no outage, and not worth trying again. */
   readonly unsupported?: true;
+  /** A streaming list failed in a way that may be due to its length. */
+  readonly brokenStream?: true;
 }
 
 /** A streaming list that stopped bringing objects and never said that it was complete. */
@@ -32,12 +34,18 @@ export class UnfinishedStreamError extends DecodeError {}
 const BACKOFF = { baseMs: 100, maxMs: 8000 };
 /** With the backoff, this gives discovery 3 s to agree with a 404. */
 export const MAX_DISPUTED = 5;
+/** A link may be unable to carry one long answer, so after this many streaming lists have broken, the next read is a list. */
+const MAX_BROKEN_STREAMS = 4;
 
-/** Where a failed step leads, after `failures` earlier failures in a row. */
-export function recover(step: Step, error: unknown, failures: number): Recovery {
+/** Where a failed step leads, after `failures` earlier failures in a row, of which `brokenStreams` broke a streaming list. */
+export function recover(step: Step, error: unknown, failures: number, brokenStreams = 0): Recovery {
   if (step === 'stream' && cannotStream(error)) return { next: 'list', delayMs: 0, unsupported: true };
   const toldMs = error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
-  return { next: nextStep(step, error, failures), delayMs: Math.max(toldMs, jitter(backoffMs(failures, BACKOFF))) };
+  const delayMs = Math.max(toldMs, jitter(backoffMs(failures, BACKOFF)));
+  if (step === 'stream' && isOutage(error) && !isTurnedAway(step, error)) {
+    return { next: brokenStreams + 1 < MAX_BROKEN_STREAMS ? 'stream' : 'list', delayMs, brokenStream: true };
+  }
+  return { next: nextStep(step, error, failures), delayMs };
 }
 
 /**
@@ -56,9 +64,17 @@ function cannotStream(error: unknown): boolean {
   return error.reason === 'InternalError' || [400, 406, 422].includes(error.code);
 }
 
+/** Whether a full read failed before it began, so that another way of reading would have failed too. */
+function isTurnedAway(step: Step, error: unknown): boolean {
+  if (error instanceof ConnectionError) return !error.sent;
+  if (!(error instanceof ApiError)) return error instanceof ConfigError;
+  // A gateway may give up on a long list with a 502 or 503. A stream's headers come at once, whatever its length.
+  return [401, 429].includes(error.code) || (step === 'stream' && [502, 503].includes(error.code));
+}
+
 function nextStep(step: Step, error: unknown, failures: number): Step {
   if (step === 'discover' || step === 'poll') return 'stream';
-  if (error instanceof ConnectionError && !error.sent && step !== 'watch') return step;
+  if (isFullRead(step) && isTurnedAway(step, error)) return step;
   if (step === 'stream') return 'list';
   // One long answer may be more than a slow link carries in time, so go on in pages.
   if (step === 'list') return 'paginate';
@@ -69,7 +85,7 @@ function nextStep(step: Step, error: unknown, failures: number): Step {
   if (error instanceof ApiError && (error.code === 410 || error.code === 404)) return 'stream';
   // An event that cannot be read would come again on every resumed watch.
   if (isUnreadable(error) && failures >= 2) return 'stream';
-  // Under a selector a check can scan all of etcd, which on a large cluster never fits its deadline.
+  // Without a watch cache, a check under a selector can scan all of etcd, which on a large cluster never fits its deadline.
   if (error instanceof TimeoutError && failures >= 2) return 'stream';
   return 'verify';
 }

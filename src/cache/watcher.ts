@@ -19,6 +19,10 @@ import type { WatchHealth } from './watch-health.ts';
 const SETTLE_MS = 250;
 /** A watch that lasts this long, or brings an event, has worked: the backoff starts over. */
 const HEALTHY_MS = 1000;
+/** The server's timeout covers a streaming list's objects too, so it gets this much more, and we end the watch ourselves. */
+const STREAM_ALLOWANCE_SECONDS = 3600;
+/** The server times a watch on its own clock, which may run a little faster than ours. */
+const CLOCK_SLACK_MS = 250;
 
 /** For each client, the API versions whose server cannot stream lists. */
 const unstreamable = new WeakMap<Kube, Set<string>>();
@@ -35,6 +39,10 @@ export class Watcher {
   #step: Step = 'stream';
   #attempt: Scope | undefined;
   #failures = 0;
+  /** See `recover`. */
+  #brokenStreams = 0;
+  /** The last watch ran for all its time. Such renewals are spread out already, and waiting would make the cache stale. */
+  #ranOut = false;
   #notFound = 0;
   /** The 404s are known to come from a version that is no longer served. */
   #unserved = false;
@@ -97,6 +105,8 @@ export class Watcher {
     const { signal } = attempt;
     const feed = this.#feed;
     const { reader, selection, store } = feed;
+    const ranOut = this.#ranOut;
+    this.#ranOut = false;
     if (isFullRead(this.#step)) {
       this.#covered = this.#asked;
       store.beginRead();
@@ -104,12 +114,23 @@ export class Watcher {
     switch (this.#step) {
       case 'stream': {
         if (unstreamable.get(this.#kube)?.has(this.#resource.apiVersion)) return 'list';
-        const batches = reader.watch({ ...selection, signal, initialEvents: true });
+        if (this.#health.lists > 0 || this.#failures > 0) await reader.pace(signal);
+        const seconds = reader.watchSeconds();
+        const timeoutSeconds = seconds + STREAM_ALLOWANCE_SECONDS;
+        const batches = reader.watch({ ...selection, signal, timeoutSeconds, initialEvents: true });
         try {
           const snapshot = await streamed(store, batches, attempt);
           await this.#commit(snapshot, signal);
           this.#step = 'watch';
-          return this.#asked > this.#covered ? 'watch' : await this.#follow(batches, snapshot.rest, signal);
+          if (this.#asked > this.#covered) return 'watch';
+          attempt.deadline(systemClock, seconds * 1000, () => RENEW);
+          return await this.#follow(batches, snapshot.rest, signal);
+        } catch (error) {
+          if (error !== RENEW) throw error;
+          this.#failures = 0;
+          this.#ranOut = true;
+          this.#health.paused('renewing the watch');
+          return 'verify';
         } finally {
           await batches.return();
         }
@@ -119,14 +140,18 @@ export class Watcher {
         await this.#commit(await (this.#step === 'list' ? listed : paginated)(feed, signal), signal);
         return 'watch';
       case 'verify':
-        if (await isContinuous(feed, this.#failures > 0, signal)) return 'watch';
+        if (await isContinuous(feed, { thorough: this.#failures > 0, paced: !ranOut, signal })) return 'watch';
         this.#logger.warn({}, "the server's history differs from the cache's, as after an etcd restore");
         this.#health.failed("the server's history has changed, as after an etcd restore");
         return 'paginate';
       case 'watch': {
-        const batches = reader.watch({ ...selection, signal, resourceVersion: store.resourceVersion });
+        const timeoutSeconds = reader.watchSeconds();
+        const endsAt = systemClock.monotonic() + timeoutSeconds * 1000;
+        const batches = reader.watch({ ...selection, signal, timeoutSeconds, resourceVersion: store.resourceVersion });
         await batches.next();
-        return this.#follow(batches, [], signal);
+        const next = await this.#follow(batches, [], signal);
+        this.#ranOut = systemClock.monotonic() >= endsAt - CLOCK_SLACK_MS;
+        return next;
       }
       case 'discover':
         if (await this.#presence?.isServed(signal)) {
@@ -161,6 +186,7 @@ export class Watcher {
       unstreamable.set(this.#kube, (unstreamable.get(this.#kube) ?? new Set<string>()).add(this.#resource.apiVersion));
     }
     this.#justListed = true;
+    this.#brokenStreams = 0;
     this.#notFound = 0;
     this.#unserved = false;
     this.#disputed = 0;
@@ -222,7 +248,13 @@ export class Watcher {
       this.#health.paused('finding out whether the resource is still served');
       return sleep(systemClock, expected.delayMs, signal);
     }
-    const { next, delayMs, unsupported } = recover(this.#step, error, this.#failures);
+    const { next, delayMs, unsupported, brokenStream } = recover(
+      this.#step,
+      error,
+      this.#failures,
+      this.#brokenStreams,
+    );
+    if (brokenStream) this.#brokenStreams++;
     this.#step = next;
     this.#justListed = false;
     if (unsupported) {
@@ -271,3 +303,4 @@ function suggestOptional(error: Error, { group }: Resource): void {
 }
 
 const RESTART = new Error('the watch was asked to start again');
+const RENEW = new Error('the watch has run for its time');

@@ -1,5 +1,6 @@
 import { DecodeError, LimitError, UsageError } from '../core/errors.ts';
 import { MAX_EVENT_BYTES } from '../core/limits.ts';
+import { TruncatedError } from './codec/wire.ts';
 import { ConnectionError, type Status } from './errors.ts';
 import type { HttpResponse } from './transport/http.ts';
 
@@ -135,7 +136,7 @@ export function cutShort(cause?: Error): ConnectionError {
 
 /** A decoder's complaint that its input stopped short, as a ConnectionError. Any other error is returned as it is. */
 export function asLostConnection(error: unknown): unknown {
-  return error instanceof DecodeError && / ended (before|in the middle)/.test(error.message) ? cutShort(error) : error;
+  return error instanceof TruncatedError ? cutShort(error) : error;
 }
 
 /** The Status in an error response, or one made from whatever a proxy sent instead. */

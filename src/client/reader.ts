@@ -1,8 +1,8 @@
 import type { KubeObject } from '../api/object.ts';
 import type { Resource } from '../api/resource.ts';
-import { Scope } from '../core/abort.ts';
+import { abortable, onAbort, Scope } from '../core/abort.ts';
 import { jitter } from '../core/backoff.ts';
-import { systemClock } from '../core/clock.ts';
+import { every, systemClock } from '../core/clock.ts';
 import { deepFreeze } from '../core/freeze.ts';
 import { asLostConnection, contentTypeOf, cutShort } from './body.ts';
 import { type AppliedFields, rememberUnshared } from './codec/applied-fields.ts';
@@ -23,12 +23,24 @@ import { collectionTarget, type Query, selectorQuery } from './paths.ts';
 import type { Call, Requester } from './requester.ts';
 
 export const PAGE_SIZE = 500;
+/** How many of a connection's paced reads may wait in its rate limit at once, ahead of its other requests. */
+const PACED_LANES = 16;
+/** Silence is counted in timer ticks, so a blocked event loop adds one tick however long it lasts. */
+const SILENT_TICKS = 10;
+
+/** For each connection, the end of each queue of paced reads. No promise here rejects. */
+const lanes = new WeakMap<Requester, Promise<unknown>[]>();
 
 export type StreamEvent<T> = Exclude<WireEvent<T>, { type: 'ERROR' }>;
 
 export interface StreamOptions extends WatchOptions {
-  /** Ask for a streaming list: the current state, then a bookmark that marks its end. */
+  /**
+   * Ask for a streaming list: the current state, then a bookmark that marks its end. Bytes that complete no event then
+   * come as an empty batch, to show that the list is moving.
+   */
   readonly initialEvents?: boolean;
+  /** When the server is to end the watch. Default: `watchSeconds()`. */
+  readonly timeoutSeconds?: number;
 }
 
 /** What a cache lends to the reader that fills it. */
@@ -74,6 +86,24 @@ export class Reader<T extends KubeObject> {
     const object = deepFreeze(project(kept, selectionOf(this.#shape))) as T;
     rememberUnshared(object, managedFields);
     return object;
+  }
+
+  /**
+   * Waits for the rate limit, for a request that is then sent with `throttle: false`, so that the wait does not count
+   * against its deadline. A thousand of these waits delay the client's other requests no more than a few do.
+   */
+  async pace(signal: AbortSignal): Promise<void> {
+    const requester = this.#requester;
+    const queues = lanes.get(requester) ?? Array.from({ length: PACED_LANES }, () => Promise.resolve());
+    lanes.set(requester, queues);
+    const turn = (queues.shift() as Promise<unknown>).then(() => (signal.aborted ? 0 : requester.throttle(signal)));
+    queues.push(turn.catch(() => {}));
+    await abortable(turn, signal);
+  }
+
+  /** How long a watch should last. It varies, so that watches which began together are not renewed together. */
+  watchSeconds(): number {
+    return Math.ceil(jitter(this.#requester.watchTimeoutMs) / 1000);
   }
 
   /** One list request. `begin` is called for each attempt, and returns where that attempt's items go as they arrive. */
@@ -131,29 +161,35 @@ export class Reader<T extends KubeObject> {
    */
   async *watch(options: StreamOptions): AsyncGenerator<StreamEvent<T>[], void> {
     const codec = this.#codec;
-    const { watchTimeoutMs, healthTimeoutMs, closed } = this.#requester;
-    const timeoutSeconds = Math.ceil(jitter(watchTimeoutMs) / 1000);
+    const { healthTimeoutMs, closed } = this.#requester;
+    const { initialEvents, timeoutSeconds = this.watchSeconds() } = options;
     const call = this.#call('watch', options, {
       watch: true,
       allowWatchBookmarks: true,
       timeoutSeconds,
       resourceVersion: options.resourceVersion,
-      ...(options.initialEvents && { sendInitialEvents: true, resourceVersionMatch: 'NotOlderThan' }),
+      ...(initialEvents && { sendInitialEvents: true, resourceVersionMatch: 'NotOlderThan' }),
     });
     const scope = new Scope(options.signal, closed);
-    try {
-      // HTTP/1.1 has no PING, so only this shows that a connection has died.
-      scope.deadline(systemClock, timeoutSeconds * 1000 + healthTimeoutMs, () => {
-        return new ConnectionError(`the watch outlived its deadline of ${timeoutSeconds} s`, true);
+    let silentTicks = 0;
+    // HTTP/1.1 has no PING, so only this shows that a connection has died. A backlog that still arrives is let through.
+    let stopChecks = systemClock.after(timeoutSeconds * 1000, () => {
+      stopChecks = every(systemClock, healthTimeoutMs / SILENT_TICKS, () => {
+        if (++silentTicks < SILENT_TICKS) return;
+        scope.abort(new ConnectionError(`the watch outlived its deadline of ${timeoutSeconds} s`, true));
       });
+    });
+    onAbort(scope.signal, () => stopChecks());
+    try {
       const response = await this.#requester.open(call, scope.signal);
       const decoder = codec.watch(contentTypeOf(response));
       yield [];
       for await (const chunk of response.body) {
+        silentTicks = 0;
         const events = decoder.push(chunk);
         const failure = events.find((event) => event.type === 'ERROR');
         if (failure) events.length = events.indexOf(failure);
-        if (events.length > 0) yield events as StreamEvent<T>[];
+        if (events.length > 0 || initialEvents) yield events as StreamEvent<T>[];
         if (failure) throw apiError(call.action, failure.status);
       }
       scope.signal.throwIfAborted();
