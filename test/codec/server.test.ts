@@ -1,7 +1,11 @@
+import { once } from 'node:events';
+import { request } from 'node:https';
+import fc from 'fast-check';
 import { ConfigMap, InformerFactory, type Kube, type KubeObject, Pod, type Resource, resource } from 'kinform';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import type { Encoding, Shape } from '../../src/client/codec/codec.ts';
 import { KINDS } from '../../src/client/codec/protobuf/table.ts';
+import { Authority } from '../../src/testing/authority.ts';
 import { freshNamespace, podDraft, sharedPlane } from '../support/plane.ts';
 import { samplesIn } from './samples.ts';
 import { type Entry, envelope, frame, isDeeplyFrozen, list, PROTOBUF } from './wire.ts';
@@ -180,4 +184,43 @@ describe('informers', () => {
 test("a refusal in protobuf keeps the server's message", async () => {
   const listing = kube.list(Pod, { namespace, fieldSelector: 'spec.colour=red' });
   await expect(listing).rejects.toMatchObject({ code: 400, message: expect.stringContaining('spec.colour') });
+});
+
+test('broken UTF-8, which a Go client can store, is the same text in both encodings', async () => {
+  const piece = fc.oneof(
+    fc
+      .tuple(fc.constantFrom('a', 'é', '€', '😀', '\ufffd'), fc.nat(4))
+      .map(([text, n]) => [...Buffer.from(text).subarray(0, n)]),
+    fc.array(fc.constantFrom(0x80, 0x9f, 0xa0, 0xbf, 0xc0, 0xe0, 0xed, 0xf0, 0xf4, 0xf8, 0xff), { maxLength: 4 }),
+  );
+  const values = fc
+    .sample(fc.array(piece, { maxLength: 6 }), { seed: 6, numRuns: 300 })
+    .map((all) => Buffer.from(all.flat()));
+  const data = [Buffer.from('😀').subarray(0, 3), Buffer.concat(values), ...values].map(
+    (value, at): Entry => [
+      2,
+      [
+        [1, `k${at}`],
+        [2, value],
+      ],
+    ],
+  );
+  const body = envelope('ConfigMap', [[1, [[1, 'broken']]], ...data]);
+  const plane = await sharedPlane();
+  const identity = await new Authority(plane.address.authority).client('writer', ['system:masters']);
+  const post = request(`${plane.url}/api/v1/namespaces/${namespace}/configmaps`, {
+    ...identity,
+    ca: plane.ca,
+    agent: false,
+    method: 'POST',
+    headers: { 'content-type': PROTOBUF },
+  });
+  const [response] = await once(post.end(body), 'response');
+  expect(response.resume().statusCode).toBe(201);
+
+  const fromJson = await kube.get(ConfigMap, { namespace, name: 'broken' });
+  const informer = await informerOf(kube, ConfigMap);
+  expect(informer.freshness.encoding).toBe('protobuf');
+  expect(fromJson.data?.k0).toBe('\ufffd'.repeat(3));
+  expect(informer.get(fromJson)?.data).toEqual(fromJson.data);
 });

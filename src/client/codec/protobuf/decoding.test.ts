@@ -217,6 +217,33 @@ test.each<[string, Resource, Value]>([
   expect(decoding).not.toThrow(UnknownFieldError);
 });
 
+test('fields that only older releases send are read, and do not show otherwise', () => {
+  const of135: Entry = [
+    42,
+    [
+      [1, 'training'],
+      [2, 'workers'],
+      [3, ''],
+    ],
+  ];
+  const of130: Entry = [
+    39,
+    [
+      [1, 'gpu'],
+      [2, [[2, 'template']]],
+    ],
+  ];
+  expect(decode(Pod, [[2, [of130, of135]]]).spec).toEqual({
+    containers: null,
+    resourceClaims: [{ name: 'gpu', source: { resourceClaimTemplateName: 'template' } }],
+    workloadRef: { name: 'training', podGroup: 'workers' },
+  });
+  expect(decode(Pod, [[2, [[39, [[1, 'gpu']]]]]]).spec).toEqual({
+    containers: null,
+    resourceClaims: [{ name: 'gpu' }],
+  });
+});
+
 test('objects are built where code generation is forbidden', () => {
   const script = `
     const { Layouts } = await import(${JSON.stringify(new URL('layout.ts', import.meta.url).href)});

@@ -38,7 +38,7 @@ function readDelimited(cursor: Cursor, scalar: Scalar, end: number, like: unknow
     const string = optionalText(cursor, 3, end, like);
     return isString ? string : number;
   }
-  if (scalar === 'json') return embedded(optionalText(cursor, 1, end, undefined), like);
+  if (scalar === 'json') return embedded(cursor, end, like);
   // Not through `textOf`, whose cache would keep a Secret's data after the Secret has gone.
   const base64 = cursor.bytes.toString('base64', cursor.at, end);
   cursor.at = end;
@@ -53,7 +53,11 @@ export function optionalText(cursor: Cursor, number: number, end: number, like: 
   return cursor.takes((number << 3) | DELIMITED, end) ? readText(cursor, end, like) : '';
 }
 
-function embedded(json: string, like: unknown): unknown {
+function embedded(cursor: Cursor, limit: number, like: unknown): unknown {
+  const end = cursor.takes((1 << 3) | DELIMITED, limit) ? cursor.delimited(limit) : cursor.at;
+  // The server copies these bytes into its JSON as they are, so they are read as that JSON is.
+  const json = cursor.bytes.toString('utf8', cursor.at, end);
+  cursor.at = end;
   try {
     return json === '' ? null : share(JSON.parse(json), like);
   } catch {

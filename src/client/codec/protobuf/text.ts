@@ -1,3 +1,5 @@
+import { isUtf8 } from 'node:buffer';
+
 const MAX_RECENT_BYTES = 128;
 const SLOTS = 4096;
 
@@ -10,15 +12,36 @@ export function textOf(bytes: Buffer, start: number, end: number, like: unknown)
   if (end - start <= MAX_RECENT_BYTES) {
     if (typeof like === 'string' && spells(bytes, start, end, like)) return like;
     const slot = hashOf(bytes, start, end) & (SLOTS - 1);
-    if (!spells(bytes, start, end, recent[slot] as string)) recent[slot] = bytes.toString(undefined, start, end);
+    if (!spells(bytes, start, end, recent[slot] as string)) recent[slot] = decode(bytes, start, end);
     return reuse(recent[slot] as string, like);
   }
-  return reuse(bytes.toString(undefined, start, end), like);
+  return reuse(decode(bytes, start, end), like);
 }
 
 /** Equal strings may be two copies. This picks the one that is held already. */
 export function reuse(text: string, like: unknown): string {
   return text === like ? (like as string) : text;
+}
+
+/** Go's JSON has a U+FFFD for each byte of a broken character, where Node would give one for them all. */
+function decode(bytes: Buffer, start: number, end: number): string {
+  const text = bytes.toString(undefined, start, end);
+  if (!text.includes('\ufffd')) return text;
+  const repaired = Buffer.from(bytes.subarray(start, end));
+  for (let at = 0; at < repaired.length; ) {
+    const size = characterSize(repaired, at);
+    // No character has this byte, so Node replaces it alone.
+    if (size === 0) repaired[at] = 0xff;
+    at += size || 1;
+  }
+  return repaired.toString();
+}
+
+/** The length of the valid character at `at`, or 0. */
+function characterSize(bytes: Buffer, at: number): number {
+  const leadingOnes = Math.clz32(~(bytes[at] as number) << 24);
+  if (leadingOnes === 0) return 1;
+  return isUtf8(bytes.subarray(at, at + leadingOnes)) && leadingOnes <= 4 ? leadingOnes : 0;
 }
 
 /** True only for ASCII, where bytes and characters are one. */
