@@ -51,6 +51,8 @@ export interface Codec<T extends KubeObject> {
   readonly encoding: Encoding;
   /** Query parameters that each list and watch needs, to be answered in this codec's format. */
   readonly query?: Readonly<Record<string, string>>;
+  /** A watch must not ask for bookmarks, unless it is a streaming list, which needs one. */
+  readonly avoidsBookmarks?: boolean;
   accept(verb: 'list' | 'watch'): string;
   /** The server may answer in JSON whatever was asked for, so these go by the response's content type. */
   list(contentType: string): StreamDecoder<T, ListMeta>;

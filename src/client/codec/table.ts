@@ -1,7 +1,7 @@
 // Reads the server's Table, which is what `kubectl get` prints, as one object for each row.
 import { isDeepStrictEqual } from 'node:util';
 import type { KubeObject } from '../../api/object.ts';
-import type { Resource } from '../../api/resource.ts';
+import { qualifiedName, type Resource } from '../../api/resource.ts';
 import { systemClock } from '../../core/clock.ts';
 import { DecodeError } from '../../core/errors.ts';
 import { deepFreeze } from '../../core/freeze.ts';
@@ -38,6 +38,8 @@ export function tableCodec(resource: Resource, content: TableContent): Omit<Code
   return {
     encoding: 'json',
     query: content === 'objects' ? { includeObject: 'Object' } : {},
+    // Kubernetes 1.29 breaks the watch when it has to make a row of this kind's bookmark. 1.34 does not.
+    avoidsBookmarks: qualifiedName(resource) === 'replicationcontrollers',
     accept: () => ACCEPT.join(),
     list: () => new TableListDecoder(new RowReader(resource, content)),
     watch: () => {
