@@ -10,13 +10,13 @@ import { plane } from './cluster.ts';
  * A proxy on loopback that lasts for one test. It records where it is asked to go, and always goes to the
  * control plane. With `login` (`user:password`) it turns away those who lack it.
  */
-export async function startProxy(scheme, login?) {
+export async function startProxy(scheme, login?, upstream = plane.url) {
   const targets = [];
   const sockets = new Set();
   const track = (socket) => sockets.add(socket.on('error', () => {})) && socket;
   const tunnel = (client, target) => {
     targets.push(target);
-    client.pipe(track(net.connect(Number(new URL(plane.url).port), '127.0.0.1'))).pipe(client);
+    client.pipe(track(net.connect(Number(new URL(upstream).port), '127.0.0.1'))).pipe(client);
   };
   const server = scheme === 'socks5' ? socksServer(login, tunnel) : await connectServer(scheme, login, tunnel);
   await once(server.on('connection', track).listen(0, '127.0.0.1'), 'listening');

@@ -16,7 +16,8 @@ function kubectlTags(core: Tags): Tags {
 export function* parseDocuments(text: string, subject: string, maxAliases?: number): Generator<unknown> {
   const lineCounter = new LineCounter();
   // To YAML, and so to kubectl, a lone CR is a line break. This parser does not take it for one.
-  const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n'), {
+  const source = text.replace(/\r\n?/g, '\n');
+  const documents = parseAllDocuments(source, {
     customTags: kubectlTags,
     lineCounter,
     logLevel: 'silent',
@@ -29,12 +30,21 @@ export function* parseDocuments(text: string, subject: string, maxAliases?: numb
     const [error] = document.errors;
     if (error) {
       const { line, col } = lineCounter.linePos(error.pos[0]);
-      const problem = PROBLEMS[error.code] ?? error.code.toLowerCase().replaceAll('_', ' ');
+      const problem =
+        pastingMistake(source.split('\n', line).at(-1) ?? '') ??
+        PROBLEMS[error.code] ??
+        error.code.toLowerCase().replaceAll('_', ' ');
       throw new ConfigError(`${subject} is not valid YAML or JSON: ${problem} at line ${line}, column ${col}`);
     }
     if (maxAliases !== undefined) checkAliases(document, subject, maxAliases);
     yield toValue(document, subject);
   }
+}
+
+/** What text copied from a web page or a chat brings along. The parser's name for either would mislead. */
+function pastingMistake(line: string): string | undefined {
+  if (line.startsWith('```')) return 'a Markdown code fence';
+  return /(^ *|[:-])\u00a0/.test(line) ? 'a no-break space in place of a space' : undefined;
 }
 
 const PROBLEMS: Readonly<Record<string, string>> = {

@@ -37,7 +37,7 @@ export async function execSource(
     exec.children('env').map((item) => [item.required('name'), item.text('value') ?? '']),
   );
   const cluster = exec.flag('provideClusterInfo') ? describeCluster() : undefined;
-  const { allowedCommand } = await import('./kuberc.ts');
+  const { allowedCommand, lookPath } = await import('./kuberc.ts');
   await allowedCommand(plugin, surroundings);
 
   return async (signal) => {
@@ -46,7 +46,10 @@ export async function execSource(
     const info = JSON.stringify({ kind: 'ExecCredential', apiVersion, spec: { cluster, interactive } });
     // The policy and the programs on PATH may have changed since the last run.
     const allowed = await allowedCommand(plugin, surroundings);
-    const run = { ...plugin, command: allowed, interactive, env: { ...env, ...added, KUBERNETES_EXEC_INFO: info } };
+    // Node looks only in the PATH that the plugin is given, while kubectl looks in its own.
+    const hidden = added.PATH !== undefined && !(await lookPath(allowed, added));
+    const file = (hidden && (await lookPath(allowed, env))) || allowed;
+    const run = { ...plugin, command: file, interactive, env: { ...env, ...added, KUBERNETES_EXEC_INFO: info } };
     const output = legacyHookDecode(await runPlugin(run, clock, signal));
     const { parseDocuments } = await import('./documents.ts');
     const [answer] = parseDocuments(output, `the output of ${subject}`);

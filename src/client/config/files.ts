@@ -32,10 +32,10 @@ export async function readTextFile(path: string, role: string): Promise<string> 
   return readText(chunksOf(path), `${role} ${quotePath(path)}`);
 }
 
-/** As `readTextFile`, for a path that was read before. It refuses a pipe, which could wait for a writer for ever. */
+/** As `readTextFile`, for a path that is read more than once. A pipe would then be empty, or wait for ever. */
 export async function rereadTextFile(path: string, role: string): Promise<string> {
   const found = await stat(path).catch(() => undefined);
-  if (found && !found.isFile()) throw new ConfigError(`${role} ${quotePath(path)} is not a regular file`);
+  if (found?.isFIFO()) throw new ConfigError(`${role} ${quotePath(path)} is a pipe, which can be read only once`);
   return readTextFile(path, role);
 }
 

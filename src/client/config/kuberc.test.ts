@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { existsSync, symlinkSync } from 'node:fs';
 import { delimiter, relative } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
@@ -80,6 +81,12 @@ test('KUBERC names another file, which must exist, or turns kuberc off', async (
   }
   await expect(token(HEAD, undefined, { KUBERC: files.path('absent') })).rejects.toThrow('no such file');
   expect(await token(HEAD, { token: 'own' }, { KUBERC: files.path('absent') })).toBe('own');
+});
+
+test('a pipe is refused, as its policy would be gone by the second read', async () => {
+  const { files, token } = setUp();
+  execFileSync('mkfifo', [files.path('pipe')]);
+  await expect(token(HEAD, undefined, { KUBERC: files.path('pipe') })).rejects.toThrow('is a pipe');
 });
 
 test('an unknown key costs a warning', async () => {

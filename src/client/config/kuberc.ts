@@ -7,7 +7,7 @@ import { quotePath } from '../../core/quote-path.ts';
 import which from '../../vendor/which.ts';
 import { parseDocuments } from './documents.ts';
 import { Fields } from './fields.ts';
-import { readTextFile } from './files.ts';
+import { rereadTextFile } from './files.ts';
 import type { Surroundings } from './refreshing.ts';
 import type { Plugin } from './run-plugin.ts';
 
@@ -36,7 +36,7 @@ export async function allowedCommand(
   const refusal = (why: string): ConfigError => new ConfigError(`${subject} may not run: ${why}`);
   let allowlist: Allowlist;
   try {
-    allowlist = parsePolicy(await readTextFile(path, 'the kuberc'), kuberc, logger);
+    allowlist = parsePolicy(await rereadTextFile(path, 'the kuberc'), kuberc, logger);
   } catch (error) {
     const { message, cause } = toError(error);
     const missing = ['ENOENT', 'ENOTDIR'].includes((cause as NodeJS.ErrnoException | undefined)?.code ?? '');
@@ -52,7 +52,7 @@ export async function allowedCommand(
 }
 
 /** As in Go, symbolic links are not followed, and a program found through a relative folder does not count. */
-async function lookPath(command: string, env: NodeJS.ProcessEnv): Promise<string | undefined> {
+export async function lookPath(command: string, env: NodeJS.ProcessEnv): Promise<string | undefined> {
   const found = await which(command, { path: env.PATH, nothrow: true });
   return found && isAbsolute(found) ? found : undefined;
 }

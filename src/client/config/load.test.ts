@@ -144,6 +144,12 @@ describe('a mistake is one line that names the file and the cause, and never a s
     ['a bare token', token, 'must be a mapping'],
     ['an open quote', `users:\n- user:\n    token: "${token}\n`, /missing quote.* at line \d/],
     ['a tab', `users:\n\ttoken: ${token}\n`, 'a tab as indentation at line 2'],
+    ['a code fence', `\`\`\`yaml\n${stringify(good)}\`\`\`\n`, 'a Markdown code fence at line 1'],
+    [
+      'a no-break space',
+      stringify(good).replace('kind: ', 'kind:\u00a0'),
+      'a no-break space in place of a space at line 2',
+    ],
     ['an unknown alias', `token: *${token}\n`, 'an alias has no anchor'],
     ['deep nesting', '['.repeat(5000), 'not valid YAML'],
     ['a bad server', cluster({ server: `ftp://ann:${token}@host` }), '"server" must be an https://'],

@@ -37,7 +37,11 @@ export async function redeem(
     async (url, { headers, body }) => {
       const trustAdvice = 'check idp-certificate-authority';
       const response = await fetchUrl(new URL(url), { env, ca, trustAdvice, headers, body: body?.toString(), signal });
-      return new Response((await readText(response, 'its answer')) || null, { status: response.statusCode });
+      const text = await readText(response, 'its answer').catch(({ message }: Error) => {
+        // A lost connection is no mistake in the configuration.
+        throw new Error(message);
+      });
+      return new Response(text || null, { status: response.statusCode });
     };
   const discovering = new Scope(scope.signal, closed);
   scope.deadline(clock, TIMEOUT_MS, () => new Error(`no answer within ${TIMEOUT_MS} ms`));

@@ -24,17 +24,31 @@ export async function readPem(entry: Fields, key: string): Promise<string | unde
  * and says nothing, so the failure would show only as an untrusted server.
  */
 export function checkAuthority(pem: string, subject: string): string {
-  const blocks = pem.split(BEGIN).slice(1);
-  const certificates = blocks.map((block) => BEGIN + block).filter(isCertificate);
+  const blocks = blocksOf(pem);
+  const certificates = blocks.filter(parseCertificate);
   if (certificates.length === 0) throw new ConfigError(`${subject} holds no PEM certificate`);
   return certificates.length === blocks.length ? pem : certificates.join('');
 }
 
-function isCertificate(pem: string): boolean {
+/**
+ * OpenSSL stops at the first trusted issuer that it finds, even an expired one, while Go tries every chain.
+ * If all have expired they are kept, since Node would take no CA to mean its own roots.
+ */
+export function withoutExpired(pem: string, now: number): string {
+  const current = blocksOf(pem).filter((block) => Date.parse(parseCertificate(block)?.validTo ?? '') >= now);
+  return current.join('') || pem;
+}
+
+function blocksOf(pem: string): string[] {
+  const [, ...blocks] = pem.split(BEGIN);
+  return blocks.map((block) => BEGIN + block);
+}
+
+function parseCertificate(pem: string): X509Certificate | undefined {
   try {
-    return Boolean(new X509Certificate(pem));
+    return new X509Certificate(pem);
   } catch {
-    return false;
+    return undefined;
   }
 }
 
@@ -52,9 +66,8 @@ export function rereadingAuthority(
     try {
       const pem = await rereadTextFile(path, subject);
       if (pem !== last) {
-        const start = pem.lastIndexOf(BEGIN);
-        if (start >= 0 && !/-----END [^-]+-----/.test(pem.slice(start))) {
-          throw new ConfigError(`${subject} ends in the middle of a certificate`);
+        if (blocksOf(pem).some((block) => !/-----END [^-]+-----/.test(block))) {
+          throw new ConfigError(`${subject} has half a certificate`);
         }
         last = checkAuthority(pem, subject);
       }

@@ -87,6 +87,14 @@ describe('an exec plugin', () => {
     expect(files.read('bin/runs')).toBe('\n\n');
   });
 
+  test('is found on our PATH if the PATH that it is given lacks it', async () => {
+    const { files, load } = setUp();
+    files.write('bin/plugin', pluginScript());
+    files.write('bin/answer', execCredential({ token: 'one' }));
+    const credentials = await load({ exec: execOf('plugin', { env: [{ name: 'PATH', value: process.env.PATH }] }) });
+    expect((await credentials.get()).authorization).toBe('Bearer one');
+  });
+
   test('gets its arguments as text, its environment and the cluster', async () => {
     const { files, load } = setUp();
     files.write('plugin', pluginScript('printf "%s\\n" "$@" "$REGION" "$KUBERNETES_EXEC_INFO" > seen'));

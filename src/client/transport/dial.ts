@@ -7,6 +7,7 @@ import { urlToHttpOptions } from 'node:url';
 import { abortable } from '../../core/abort.ts';
 import { ConfigError, toError } from '../../core/errors.ts';
 import type { ClusterConfig, Credential } from '../config/config.ts';
+import { withoutExpired } from '../config/pem.ts';
 import { ConnectionError } from '../errors.ts';
 
 interface Address {
@@ -69,7 +70,8 @@ export async function dial(
 function trust(ca: string | undefined, insecure: boolean | undefined, { cert, key }: Credential): Trust {
   try {
     // Go trusts each certificate that it is given. By default, OpenSSL trusts only a chain that ends in a root.
-    const secureContext = tls.createSecureContext({ ca, cert, key, allowPartialTrustChain: ca !== undefined });
+    const authorities = ca && { ca: withoutExpired(ca, Date.now()), allowPartialTrustChain: true };
+    const secureContext = tls.createSecureContext({ ...authorities, cert, key });
     return { secureContext, rejectUnauthorized: !insecure };
   } catch (cause) {
     throw new ConfigError(`cannot use the client certificate and key: ${toError(cause).message}`, { cause });
@@ -85,15 +87,21 @@ function peer(name: string): tls.ConnectionOptions {
   };
 }
 
-/** Node's own check also accepts a common name, and a wildcard such as `api*.example.com`. Go accepts neither. */
 function checkName(name: string, certificate: X509Certificate): Error | undefined {
-  const match = net.isIP(name)
-    ? certificate.checkIP(name)
-    : certificate.checkHost(name.replace(/\.$/, ''), { subject: 'never', partialWildcards: false });
-  if (match) return undefined;
+  if (hasName(certificate, name)) return undefined;
   const names = certificate.subjectAltName ?? 'no subject alternative name';
   const error = new Error(`its certificate is not for ${name}, but has ${names}`);
   return Object.assign(error, { code: 'ERR_TLS_CERT_ALTNAME_INVALID' });
+}
+
+/** Go's rule. Node's own also accepts a common name, and a wildcard such as `api*.example.com`. */
+function hasName(certificate: X509Certificate, name: string): boolean {
+  // OpenSSL takes a leading dot to mean any subdomain. It throws on a NUL or an IPv6 zone, where no caller could catch.
+  if (/^\.|[\0%]/.test(name)) return false;
+  if (net.isIP(name)) return Boolean(certificate.checkIP(name));
+  const host = name.replace(/\.$/, '');
+  const spellings = [host, host.replace(/^[^.]+(?=\.)/, '*')];
+  return spellings.some((spelling) => certificate.checkHost(spelling, { subject: 'never', wildcards: false }));
 }
 
 function addressOf(url: URL, defaultPort = url.protocol === 'https:' ? 443 : 80): Address {
