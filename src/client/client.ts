@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import { Pod } from '../api/builtins.ts';
 import { nameOf, type ObjectRef } from '../api/key.ts';
 import type { Draft, KubeObject, Patch } from '../api/object.ts';
@@ -18,6 +19,7 @@ import type { Status } from './errors.ts';
 import type * as O from './options.ts';
 import { type CacheHooks, Reader } from './reader.ts';
 import { type Call, Requester } from './requester.ts';
+import type * as S from './streams/options.ts';
 
 /** Finds a cluster as kubectl does, or through the pod's service account. It sends no request. */
 export async function connect(options: O.ConnectOptions = {}): Promise<Kube> {
@@ -178,6 +180,38 @@ export class Kube {
       query: { container, previous, tailLines, sinceSeconds, timestamps },
     });
     return String(await this.#requester.call({ ...call, accept: '*/*' }, options, readBytes));
+  }
+
+  /**
+   * Follows one run of a container until it ends, and resumes after a break with no line lost or repeated. Each chunk
+   * of the stream is one line, as a string with its newline.
+   */
+  async followLogs(ref: ObjectRef, options: S.FollowLogsOptions = {}): Promise<Readable> {
+    return (await import('./streams/follow-logs.ts')).followLogs(this, ref, options);
+  }
+
+  /** Starts a program in a container, with no shell, and gives its streams. It is never started twice. */
+  async exec(ref: ObjectRef, command: readonly string[], options: S.ExecOptions = {}): Promise<S.PodProcess> {
+    return (await import('./streams/exec.ts')).exec(this, ref, command, options);
+  }
+
+  /** Runs a program in a container, with no shell, and resolves with its output and its exit code, even if not 0. */
+  async execOutput(
+    ref: ObjectRef,
+    command: readonly string[],
+    options: S.ExecOutputOptions = {},
+  ): Promise<S.ExecOutput> {
+    return (await import('./streams/exec.ts')).execOutput(this, ref, command, options);
+  }
+
+  /** Connects to a container's main process. Its `exited` does not give the container's exit code: the pod's status does. */
+  async attach(ref: ObjectRef, options: S.ExecOptions = {}): Promise<S.PodProcess> {
+    return (await import('./streams/exec.ts')).attach(this, ref, options);
+  }
+
+  /** Listens on a local port, on loopback by default, and leads each connection to `port` of the pod. */
+  async portForward(ref: ObjectRef, port: number, options: S.PortForwardOptions = {}): Promise<S.PortForward> {
+    return (await import('./streams/port-forward.ts')).portForward(this, ref, port, options);
   }
 
   /** Whether the server would let this client do something. */

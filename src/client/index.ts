@@ -22,3 +22,4 @@ export { jsonPointer } from './json-pointer.ts';
 export { offlineClient } from './offline.ts';
 export type * from './options.ts';
 export { type RetryOnConflictOptions, retryOnConflict } from './retry-on-conflict.ts';
+export type * from './streams/options.ts';

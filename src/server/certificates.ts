@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import { createServer, type Server } from 'node:https';
+import { createServer, type Server, type ServerOptions } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '../core/abort.ts';
@@ -15,6 +15,7 @@ import type { KeyPair, SecureListenOptions } from './options.ts';
 export interface CertificateSource {
   /** Calls `use` with the current certificate at once, and with each later one. */
   followCertificate(use: (pair: KeyPair) => void): void;
+  readonly serverOptions?: ServerOptions;
 }
 
 interface ReloadSetup {
@@ -37,7 +38,7 @@ export async function createSecureServer(
   setup: ReloadSetup,
 ): Promise<Server> {
   if ('followCertificate' in source) {
-    const server = createServer();
+    const server = createServer(source.serverOptions ?? {});
     source.followCertificate((pair) => server.setSecureContext(pair));
     return server;
   }

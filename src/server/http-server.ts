@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { abortable, Scope } from '../core/abort.ts';
 import { type Clock, systemClock } from '../core/clock.ts';
 import { TimeoutError } from '../core/errors.ts';
@@ -19,6 +20,8 @@ export interface ServerSetup {
   readonly logger?: Logger | undefined;
   /** Hears each read of the certificate's files, with the certificate if they held a valid one. */
   readonly onCertificateRead?: ((cert: Buffer | undefined) => void) | undefined;
+  /** Takes over a connection that asks for another protocol. `close` still ends it. */
+  readonly onUpgrade?: ((request: IncomingMessage, socket: Duplex, head: Buffer) => void) | undefined;
 }
 
 /** The API server opens a connection for each concurrent admission review. */
@@ -32,6 +35,7 @@ export class HttpServer {
   readonly #clock: Clock;
   readonly #logger: Logger;
   readonly #onCertificateRead: ServerSetup['onCertificateRead'];
+  readonly #onUpgrade: ServerSetup['onUpgrade'];
   readonly #sockets = new Set<Socket>();
   readonly #answering = new Map<ServerResponse, Promise<void>>();
   readonly #closing = new AbortController();
@@ -39,11 +43,15 @@ export class HttpServer {
   #server: Server | undefined;
   #listening: Promise<number> | undefined;
 
-  constructor(handler: Handler, { clock = systemClock, logger = silentLogger, onCertificateRead }: ServerSetup = {}) {
+  constructor(
+    handler: Handler,
+    { clock = systemClock, logger = silentLogger, onCertificateRead, onUpgrade }: ServerSetup = {},
+  ) {
     this.#handler = handler;
     this.#clock = clock;
     this.#logger = logger;
     this.#onCertificateRead = onCertificateRead;
+    this.#onUpgrade = onUpgrade;
   }
 
   /** Undefined unless it is listening. */
@@ -95,6 +103,7 @@ export class HttpServer {
     this.#server = server;
     server.keepAliveTimeout = KEEP_ALIVE_MS;
     server.on('request', (request, response) => this.#answer(request, response));
+    if (this.#onUpgrade) server.on('upgrade', this.#onUpgrade);
     // Sockets are tracked here because `closeAllConnections` misses those that have not finished their TLS handshake.
     server.on('connection', (socket: Socket) => {
       this.#sockets.add(socket);

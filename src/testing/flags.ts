@@ -1,6 +1,7 @@
 import type { Binaries } from './binaries/inspect.ts';
 import { atLeast } from './binaries/versions.ts';
 import { reportsProgress } from './etcd.ts';
+import { servesStreams } from './kubelet/options.ts';
 import type { ControlPlaneOptions } from './options.ts';
 import { LOOPBACK } from './ports.ts';
 
@@ -45,7 +46,20 @@ export function apiServerFlags(
     '--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection',
     `--watch-cache=${watchCache}`,
     ...(streamingLists === undefined ? [] : [`--feature-gates=WatchList=${streamingLists}`]),
+    ...kubeletFlags(options, version),
     ...apiServerArgs,
+  ];
+}
+
+function kubeletFlags({ kubelet }: ControlPlaneOptions, version: string): string[] {
+  if (typeof kubelet !== 'object' || !kubelet || !servesStreams(kubelet)) return [];
+  // With this gate on, the API server turns a WebSocket into SPDY, which the stand-in does not speak.
+  const translates = (kubelet.exec || kubelet.attach) && atLeast(version, '1.30.0');
+  return [
+    '--kubelet-certificate-authority=ca.crt',
+    '--kubelet-client-certificate=apiserver.crt',
+    '--kubelet-client-key=apiserver.key',
+    ...(translates ? ['--feature-gates=TranslateStreamCloseWebsocketRequests=false'] : []),
   ];
 }
 

@@ -1,5 +1,6 @@
 import type { Node, Pod } from '../../api/builtins.ts';
 import type { Draft } from '../../api/object.ts';
+import { LOOPBACK } from '../ports.ts';
 
 /** On a pod, as a label or an annotation, the value `ignore` leaves it alone. The stand-in's own nodes carry it too. */
 export const KUBELET_KEY = 'kinform.test/kubelet';
@@ -44,11 +45,16 @@ export function fits(pod: Pod, node: Node): boolean {
   return wanted.length > 0 ? wanted.every(([key, value]) => labels[key] === value) : KUBELET_KEY in labels;
 }
 
-export function nodeDraft(name: string, now: string): Draft<Node> {
+/** With `port`, the node tells the API server where to send pod streams. */
+export function nodeDraft(name: string, now: string, port?: number): Draft<Node> {
   const capacity = { cpu: '64', memory: '256Gi', pods: '10000' };
   const ready = { type: 'Ready', status: 'True', reason: 'KubeletReady', lastTransitionTime: now } as const;
+  const endpoint = port && {
+    addresses: [{ type: 'InternalIP', address: LOOPBACK }],
+    daemonEndpoints: { kubeletEndpoint: { Port: port } },
+  };
   return {
     metadata: { name, labels: { [KUBELET_KEY]: 'node', 'kubernetes.io/hostname': name, 'kubernetes.io/os': 'linux' } },
-    status: { capacity, allocatable: capacity, conditions: [ready] },
+    status: { capacity, allocatable: capacity, conditions: [ready], ...endpoint },
   };
 }

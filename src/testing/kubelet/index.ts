@@ -1,2 +1,2 @@
 export type { FinishPodOptions } from './finish-pod.ts';
-export type { KubeletOptions } from './options.ts';
+export type { KubeletLog, KubeletOptions, KubeletProcess } from './options.ts';

@@ -16,16 +16,21 @@ export async function mirror<T extends KubeObject>(
   objects: Map<string, T>,
   changed: (object: T) => void,
   signal: AbortSignal,
+  deleted: (uid: string) => void = () => {},
 ): Promise<void> {
   while (!signal.aborted) {
     try {
       const { items, resourceVersion } = await kube.list(resource, { signal });
+      const before = [...objects.keys()];
       objects.clear();
       for (const object of items) objects.set(object.metadata.uid, object);
+      for (const uid of before) if (!objects.has(uid)) deleted(uid);
       for (const object of items) changed(object);
       for await (const event of kube.watch(resource, { resourceVersion, signal })) {
-        if (event.type === 'DELETED') objects.delete(event.object.metadata.uid);
-        else if (event.type !== 'BOOKMARK') {
+        if (event.type === 'DELETED') {
+          objects.delete(event.object.metadata.uid);
+          deleted(event.object.metadata.uid);
+        } else if (event.type !== 'BOOKMARK') {
           objects.set(event.object.metadata.uid, event.object);
           changed(event.object);
         }

@@ -1,0 +1,320 @@
+import { Readable } from 'node:stream';
+import { Pod } from '../../api/builtins.ts';
+import type { ObjectRef } from '../../api/key.ts';
+import { onAbort, Scope, sleep } from '../../core/abort.ts';
+import { backoffMs, jitter } from '../../core/backoff.ts';
+import { systemClock } from '../../core/clock.ts';
+import { TimeoutError, toError } from '../../core/errors.ts';
+import { checkCount } from '../../core/numbers.ts';
+import { checkKnown } from '../../core/options.ts';
+import type { Kube } from '../client.ts';
+import { ApiError, apiError, ConnectionError, ForbiddenError, isMissingObject } from '../errors.ts';
+import { objectTarget, type Query, type Target } from '../paths.ts';
+import { LineSplitter, LogCursor, type LogLine, parseLine } from './log-cursor.ts';
+import type { FollowLogsOptions } from './options.ts';
+import { containerStatus, type RunState, runState } from './run-state.ts';
+
+const BACKOFF = { baseMs: 100, maxMs: 5000 };
+/** A kubelet ends the log of a stopped container at once. No proxy's timeout is this short. */
+const AT_ONCE_MS = 1000;
+const ENDS_AT_ONCE = 2;
+
+/** How one response went. */
+interface Pass {
+  /** It held the last line delivered, or none had been. */
+  readonly found: boolean;
+  /** It was given up, since it had newer lines without that one. */
+  readonly gap: boolean;
+  readonly delivered: number;
+  /** What followed its last newline: a line that is cut or unfinished, or the text of a kubelet's error. */
+  readonly rest: string;
+}
+
+type Lines<Result> = AsyncGenerator<LogLine[], Result>;
+
+export async function followLogs(kube: Kube, ref: ObjectRef, options: FollowLogsOptions): Promise<Readable> {
+  checkKnown('followLogs', options, ['container', 'tailLines', 'sinceSeconds', 'timestamps', 'signal']);
+  checkCount('tailLines', options.tailLines ?? 0, 0);
+  checkCount('sinceSeconds', options.sinceSeconds ?? 1);
+  const scope = new Scope(options.signal, kube.closed);
+  const stop = (): void => {
+    scope.abort();
+    scope.dispose();
+  };
+  let batches: Lines<void>;
+  try {
+    batches = await new LogFollower(kube, ref, options, scope.signal).start();
+  } catch (error) {
+    stop();
+    throw error;
+  }
+  const pull = async (): Promise<void> => {
+    const { done, value } = await batches.next();
+    if (done) stream.push(null);
+    else for (const line of value) stream.push(options.timestamps ? line.stamped : line.text);
+  };
+  // It reads only when its buffer is empty, so an error never discards a line.
+  const stream: Readable = new Readable({
+    objectMode: true,
+    highWaterMark: 0,
+    read: () => void pull().catch((error) => stream.destroy(error)),
+  });
+  onAbort(scope.signal, () => {
+    // Closing the client must not end the process through a stream that nobody listens to.
+    stream.on('error', () => {}).destroy(toError(scope.signal.reason));
+  });
+  return stream.once('close', stop);
+}
+
+/** Follows one run of one container through any number of requests. */
+class LogFollower {
+  readonly #kube: Kube;
+  readonly #ref: ObjectRef;
+  readonly #target: Target;
+  readonly #options: FollowLogsOptions;
+  readonly #signal: AbortSignal;
+  readonly #cursor = new LogCursor();
+  readonly #startedAt = systemClock.monotonic();
+  #mayGetPod = true;
+  #uid: string | undefined;
+  /** The container's restart count: when the log was last known to be this run's, and when the pod was last read. */
+  #run = 0;
+  #latestRun = 0;
+  /** The last followed response, if it ended in order and nothing has failed since. */
+  #ending: Pass | undefined;
+  #endsAtOnce = 0;
+  #idleRounds = 0;
+
+  constructor(kube: Kube, ref: ObjectRef, options: FollowLogsOptions, signal: AbortSignal) {
+    this.#kube = kube;
+    this.#ref = ref;
+    this.#target = objectTarget('get', Pod, ref, 'log');
+    this.#options = options;
+    this.#signal = signal;
+  }
+
+  /** Resolves once the server has accepted the first request. */
+  async start(): Promise<Lines<void>> {
+    const { tailLines, sinceSeconds } = this.#options;
+    await this.#observe();
+    this.#run = this.#latestRun;
+    // If the first response breaks before it has a line, this one marks where the tail began.
+    const mark = tailLines === undefined ? undefined : await this.#firstLine(Math.max(tailLines, 1));
+    // Every line of a log that was empty is new.
+    const first = await this.#open({ follow: true, sinceSeconds, tailLines: mark && tailLines });
+    return this.#lines(first, mark);
+  }
+
+  async *#lines(first: Response, mark: LogLine | undefined): Lines<void> {
+    try {
+      yield* this.#follow(first);
+    } catch (error) {
+      this.#noteBreak(error);
+    }
+    if (mark && !this.#cursor.sinceTime) {
+      this.#cursor.advance(mark);
+      if (this.#options.tailLines) yield [mark];
+    }
+    for (;;) {
+      let state: RunState = 'unknown';
+      try {
+        state = await this.#observe();
+        if (yield* this.#catchUp(state)) return;
+        yield* this.#follow(await this.#open({ ...this.#resumption(), follow: true }));
+      } catch (error) {
+        // A kubelet that has just started does not know its pods yet, and says so with the same codes.
+        if (isLogMissing(error) && state !== 'running') return yield* this.#endWithoutLog(error);
+        this.#noteBreak(error);
+      }
+      await sleep(systemClock, jitter(backoffMs(this.#idleRounds++, BACKOFF)), this.#signal);
+    }
+  }
+
+  async *#follow(response: Response): Lines<void> {
+    const openedAt = systemClock.monotonic();
+    const pass = yield* this.#read(response);
+    const isBrief = systemClock.monotonic() - openedAt < AT_ONCE_MS;
+    const isOrderly = !pass.gap && !kubeletError(pass);
+    if (!isBrief) this.#idleRounds = 0;
+    this.#endsAtOnce = isBrief && isOrderly && pass.delivered === 0 ? this.#endsAtOnce + 1 : 0;
+    if (isOrderly) this.#ending = pass;
+    else if (pass.delivered > 0) this.#ending = undefined;
+  }
+
+  /** Reads what the log holds by now, and returns whether the run is over and its log is delivered. */
+  async *#catchUp(state: RunState): Lines<boolean> {
+    if (state === 'gone') throw this.#missing('the pod was deleted or replaced before the end of its log was read');
+    const hasPlace = this.#cursor.sinceTime !== undefined;
+    if (!hasPlace && state === 'restarted') {
+      if (this.#latestRun > this.#run + 1 || !(yield* this.#finishPrevious())) throw this.#missingRun();
+      return true;
+    }
+    // The status lags behind the kubelet, so it counts only once a followed response has ended too.
+    const isOver = state === 'unknown' ? this.#endsAtOnce >= ENDS_AT_ONCE : state === 'stopped' && !!this.#ending;
+    const pass = yield* this.#readToEnd({}, isOver);
+    if (pass.found) this.#run = this.#latestRun;
+    else {
+      if (yield* this.#finishPrevious()) return true;
+      const latest = await this.#observe();
+      if (latest === 'gone' || latest === 'restarted') throw this.#missingRun();
+      if (pass.gap) {
+        this.#kube.logger.warn({ ...this.#target.action }, 'the log was rotated during a break; lines may be missing');
+        this.#cursor.acceptGap();
+        return false;
+      }
+    }
+    const failure = kubeletError(pass);
+    if (failure && state !== 'running' && !pass.delivered && (!pass.found || !hasPlace)) throw this.#missing(failure);
+    if (!isOver || failure || (state === 'unknown' && pass.delivered > 0)) return false;
+    yield* lastLine(pass);
+    return true;
+  }
+
+  /** If the container has restarted, the rest of this run is in the previous log. Returns whether it was. */
+  async *#finishPrevious(): Lines<boolean> {
+    try {
+      const pass = yield* this.#readToEnd({ previous: true }, true);
+      if (pass.found) yield* lastLine(pass);
+      return pass.found;
+    } catch (error) {
+      if (isLogMissing(error)) return false;
+      throw error;
+    }
+  }
+
+  /** A response that is cut can end in order too. So with `confirm`, the end is where two in a row stop. */
+  async *#readToEnd(query: Query, confirm: boolean): Lines<Pass> {
+    let pass = yield* this.#read(await this.#open({ ...this.#resumption(), ...query }));
+    while (confirm && !pass.gap) {
+      const again = yield* this.#read(await this.#open({ ...this.#resumption(), ...query }));
+      const isSame = again.delivered === 0 && again.rest === pass.rest && again.found === pass.found;
+      pass = { ...again, delivered: pass.delivered + again.delivered };
+      if (isSame) break;
+    }
+    return pass;
+  }
+
+  /** A deleted pod's log ends in order just before it goes. After a break, lines may have gone with it. */
+  async *#endWithoutLog(error: unknown): Lines<void> {
+    if (!this.#ending) throw error;
+    yield* lastLine(this.#ending);
+  }
+
+  async *#read({ body, close }: Response): Lines<Pass> {
+    const splitter = new LineSplitter();
+    const replay = this.#cursor.replay();
+    let delivered = 0;
+    try {
+      for await (const chunk of body) {
+        const lines: LogLine[] = [];
+        try {
+          for (const line of splitter.push(chunk)) {
+            const verdict = replay.judge(line);
+            if (verdict === 'gap') return { found: false, gap: true, delivered, rest: '' };
+            if (verdict === 'new') lines.push(line);
+          }
+        } finally {
+          // The cursor has passed these lines, so they are delivered even if the next one is refused.
+          delivered += lines.length;
+          if (lines.length > 0) this.#idleRounds = 0;
+          if (lines.length > 0) yield lines;
+        }
+      }
+      this.#signal.throwIfAborted();
+      return { found: replay.found, gap: false, delivered, rest: splitter.rest };
+    } finally {
+      close();
+    }
+  }
+
+  async #firstLine(tailLines: number): Promise<LogLine | undefined> {
+    const { body, close } = await this.#open({ tailLines, sinceSeconds: this.#options.sinceSeconds });
+    const splitter = new LineSplitter();
+    try {
+      for await (const chunk of body) for (const line of splitter.push(chunk)) return line;
+      return undefined;
+    } finally {
+      close();
+    }
+  }
+
+  #resumption(): Query {
+    const { sinceTime } = this.#cursor;
+    const { sinceSeconds } = this.#options;
+    if (sinceTime || !sinceSeconds) return { sinceTime };
+    return { sinceSeconds: sinceSeconds + Math.ceil((systemClock.monotonic() - this.#startedAt) / 1000) };
+  }
+
+  async #open(more: Query): Promise<Response> {
+    const scope = new Scope(this.#signal);
+    const close = (): void => {
+      scope.abort();
+      scope.dispose();
+    };
+    const query = { container: this.#options.container, timestamps: true, ...more };
+    try {
+      const call = { ...this.#target, method: 'GET', accept: '*/*', query };
+      return { body: (await this.#kube.connection.open(call, scope.signal)).body, close };
+    } catch (error) {
+      close();
+      throw error;
+    }
+  }
+
+  async #observe(): Promise<RunState> {
+    if (!this.#mayGetPod) return 'unknown';
+    try {
+      const pod = await this.#kube.get(Pod, this.#ref, { signal: this.#signal });
+      const { container } = this.#options;
+      this.#uid ??= pod.metadata.uid;
+      if (pod.metadata.uid !== this.#uid) return 'gone';
+      this.#latestRun = containerStatus(pod, container)?.restartCount ?? 0;
+      return runState(pod, container, this.#run);
+    } catch (error) {
+      if (isMissingObject(error) && this.#uid) return 'gone';
+      if (!(error instanceof ForbiddenError)) throw error;
+      this.#mayGetPod = false;
+      return 'unknown';
+    }
+  }
+
+  /** Throws an error that asking again would not mend. */
+  #noteBreak(error: unknown): void {
+    this.#signal.throwIfAborted();
+    const isOverload = error instanceof ApiError && (error.code >= 500 || error.code === 429);
+    const isLost = error instanceof ConnectionError || error instanceof TimeoutError;
+    if (!isOverload && !isLost && !isLogMissing(error)) throw error;
+    if (!isLogMissing(error)) this.#ending = undefined;
+    this.#endsAtOnce = 0;
+    this.#kube.logger.warn({ err: error }, 'a followed log broke off; trying to resume it');
+  }
+
+  #missingRun(): ApiError {
+    return this.#missing('the container was replaced, and the rest of its log is gone');
+  }
+
+  #missing(message: string): ApiError {
+    const { action } = this.#target;
+    return apiError(action, { code: 404, reason: 'NotFound', message, details: { name: action.name } });
+  }
+}
+
+interface Response {
+  readonly body: AsyncIterable<Buffer>;
+  readonly close: () => void;
+}
+
+function isLogMissing(error: unknown): boolean {
+  return isMissingObject(error) || (error instanceof ApiError && error.code === 400);
+}
+
+/** A kubelet that fails after its headers writes the error into the body, where it has no timestamp. */
+function kubeletError({ rest }: Pass): string | undefined {
+  return /^\D/.test(rest) ? rest.slice(0, 300) : undefined;
+}
+
+/** A container's last line may lack its newline. */
+function* lastLine({ rest, found }: Pass): Generator<LogLine[]> {
+  const line = parseLine(rest);
+  if (line?.text && found) yield [line];
+}
