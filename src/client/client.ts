@@ -278,6 +278,7 @@ export class Kube {
 
   /** The same client with another logger. The two share their connections and rate limit, and closing one closes both. */
   withLogger(logger: Logger): Kube {
+    this.#requester.warnings.offerLogger(logger);
     return new Kube(this.#config, { fieldManager: this.fieldManager, clock: this.clock, logger }, this.#requester);
   }
 

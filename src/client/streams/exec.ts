@@ -180,7 +180,7 @@ function parseStatus(report: Buffer): ExitStatus | undefined {
 }
 
 /** Only the word `Success` gives 0. A failure without an exit code, such as a missing program, is thrown. */
-export function exitCodeOf(status: ExitStatus, action: Action): number {
+function exitCodeOf(status: ExitStatus, action: Action): number {
   if (status.status === 'Success') return 0;
   if (status.reason !== 'NonZeroExitCode') throw apiError(action, { ...status, code: status.code || 500 });
   const text = status.details?.causes?.find(({ reason }) => reason === 'ExitCode')?.message ?? '';

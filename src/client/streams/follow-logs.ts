@@ -15,7 +15,7 @@ import type { FollowLogsOptions } from './options.ts';
 import { containerStatus, type RunState, runState } from './run-state.ts';
 
 const BACKOFF = { baseMs: 100, maxMs: 5000 };
-/** A kubelet ends the log of a stopped container at once. No proxy's timeout is this short. */
+/** A kubelet ends the log of a stopped container as soon as it has sent it. No proxy's timeout is this short. */
 const AT_ONCE_MS = 1000;
 const ENDS_AT_ONCE = 2;
 
@@ -83,6 +83,8 @@ class LogFollower {
   /** The last followed response, if it ended in order and nothing has failed since. */
   #ending: Pass | undefined;
   #endsAtOnce = 0;
+  /** How long the last response with no new line took, which is the time needed to send the old ones. */
+  #replayMs = 0;
   #idleRounds = 0;
 
   constructor(kube: Kube, ref: ObjectRef, options: FollowLogsOptions, signal: AbortSignal) {
@@ -133,7 +135,7 @@ class LogFollower {
   async *#follow(response: Response): Lines<void> {
     const openedAt = systemClock.monotonic();
     const pass = yield* this.#read(response);
-    const isBrief = systemClock.monotonic() - openedAt < AT_ONCE_MS;
+    const isBrief = systemClock.monotonic() - openedAt < AT_ONCE_MS + 2 * this.#replayMs;
     const isOrderly = !pass.gap && !kubeletError(pass);
     if (!isBrief) this.#idleRounds = 0;
     this.#endsAtOnce = isBrief && isOrderly && pass.delivered === 0 ? this.#endsAtOnce + 1 : 0;
@@ -151,14 +153,16 @@ class LogFollower {
     }
     // The status lags behind the kubelet, so it counts only once a followed response has ended too.
     const isOver = state === 'unknown' ? this.#endsAtOnce >= ENDS_AT_ONCE : state === 'stopped' && !!this.#ending;
+    const askedAt = systemClock.monotonic();
     const pass = yield* this.#readToEnd({}, isOver);
+    this.#replayMs = pass.delivered === 0 ? systemClock.monotonic() - askedAt : 0;
     if (pass.found) this.#run = this.#latestRun;
     else {
       if (yield* this.#finishPrevious()) return true;
       const latest = await this.#observe();
       if (latest === 'gone' || latest === 'restarted') throw this.#missingRun();
       if (pass.gap) {
-        this.#kube.logger.warn({ ...this.#target.action }, 'the log was rotated during a break; lines may be missing');
+        this.#kube.logger.warn({ ...this.#target.action }, 'the log was rotated or replaced during a break; lines may be missing');
         this.#cursor.acceptGap();
         return false;
       }

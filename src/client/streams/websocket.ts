@@ -12,7 +12,7 @@ import type { HttpRequest, HttpResponse, Upgrade } from '../transport/http.ts';
 import { Channels } from './channels.ts';
 
 /** After this many silent periods, of which the first ends with a ping, the connection is taken to be dead. */
-const SILENT_PERIODS = 3;
+const SILENT_PERIODS = 5;
 
 /** Opens a WebSocket that lasts until `signal` aborts. The request is repeated only after a 401, when nothing has run. */
 export async function openChannels(
@@ -112,29 +112,23 @@ function handshake(webSocket: WebSocket, signal: AbortSignal, timeoutMs: number)
 function keepAlive(webSocket: WebSocket, socket: Socket, periodMs: number): void {
   let bytesRead = socket.bytesRead;
   let silentPeriods = 0;
-  /** What the socket had written at the last pong, plus the pings since. Anything more is input. */
-  let accountedBytes = socket.bytesWritten;
-  let inputBeforePing = 0;
-  webSocket.on('pong', () => {
-    accountedBytes += inputBeforePing;
-    inputBeforePing = 0;
+  let pingBytes = 0;
+  // A ping carries the count of the other bytes before it, so its pong says how many the server has taken.
+  let confirmed = socket.bytesWritten;
+  webSocket.on('pong', (payload) => {
+    confirmed = Number(payload.toString());
   });
   const stop = every(systemClock, periodMs, () => {
     silentPeriods = webSocket.isPaused || socket.bytesRead > bytesRead ? 0 : silentPeriods + 1;
     bytesRead = socket.bytesRead;
-    if (silentPeriods === 0) return;
-    const input = socket.bytesWritten - accountedBytes;
-    if (silentPeriods >= SILENT_PERIODS && input === 0) {
-      webSocket.emit(
-        'error',
-        new Error(`the server did not answer a ping within ${(SILENT_PERIODS - 1) * periodMs} ms`),
-      );
+    const written = socket.bytesWritten - pingBytes;
+    if (silentPeriods >= SILENT_PERIODS && confirmed === written) {
+      webSocket.emit('error', new Error(`the server did not answer a ping within ${(SILENT_PERIODS - 1) * periodMs} ms`));
       webSocket.terminate();
-      return;
+    } else if (silentPeriods > 0) {
+      webSocket.ping(String(written));
+      pingBytes = socket.bytesWritten - written;
     }
-    webSocket.ping();
-    accountedBytes = socket.bytesWritten - input;
-    if (silentPeriods === 1) inputBeforePing = input;
   });
   webSocket.once('close', stop);
 }
