@@ -89,7 +89,9 @@ describe.each(ROLES)('followLogs, for %s', (_, user) => {
       ['in another zone\r\n', '2030-01-01T02:00:06.5+02:00'],
       ['no newline', at(7)],
     ];
-    const { pod, log } = await loggingPod(({ write }) => written.map((entry) => write(...entry)), { restartPolicy: 'Never' });
+    const { pod, log } = await loggingPod(({ write }) => written.map((entry) => write(...entry)), {
+      restartPolicy: 'Never',
+    });
     const faults = [34, 60, 80, 90, 140, 190].map((cutAfterBytes) => ({ match: '/log', times: 1, cutAfterBytes }));
     const { lines, ended, proxy } = await following(pod, user, { faults });
     await expect.poll(() => lines.length).toBe(7);
@@ -151,7 +153,10 @@ describe.each(ROLES)('followLogs, for %s', (_, user) => {
 test.each([0, 2])('tailLines %i applies only at first, even if the first response has no line', async (tailLines) => {
   const { pod, log } = await loggingPod(({ write }) => write('1\n2\n3\n', at(1)));
   const faults = [{ match: 'follow=true', times: 1, respond: { status: 200, body: '', keepOpen: true } }];
-  const [direct, stalled] = [await following(pod, reader, { tailLines }), await following(pod, reader, { tailLines, faults })];
+  const [direct, stalled] = [
+    await following(pod, reader, { tailLines }),
+    await following(pod, reader, { tailLines, faults }),
+  ];
   const tail = ['2\n', '3\n'].slice(0, tailLines);
   await direct.sees(...tail);
   await direct.interrupt(() => stalled.interrupt(() => log.write('4\n5\n6\n', at(1))));

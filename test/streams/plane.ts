@@ -58,7 +58,11 @@ export async function streamsPlane() {
 export const aborted = (signal) =>
   new Promise((resolve) => (signal.aborted ? resolve() : signal.addEventListener('abort', resolve)));
 
-export const rejection = (promise) => promise.then(() => expect.unreachable('it should have rejected'), (error) => error);
+export const rejection = (promise) =>
+  promise.then(
+    () => expect.unreachable('it should have rejected'),
+    (error) => error,
+  );
 
 /** Resolves with `read()` once it has stopped rising. */
 export async function plateau(read) {

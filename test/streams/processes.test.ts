@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import https from 'node:https';
 import net from 'node:net';
+import { join } from 'node:path';
 import { PassThrough, Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
@@ -27,7 +27,7 @@ import { aborted, plateau, rejection, streamsPlane } from './plane.ts';
 const { plane, kube, runningPod, kubectl, userWith, tunnelled } = await streamsPlane();
 
 const MIB = 1024 * 1024;
-const ARGUMENTS = ['echo', 'a b', '', '$HOME; `id`', 'x&command=rm', 'a,b', '%41+#?', "'\"\n", 'é😀'];
+const ARGUMENTS = ['echo', 'a b', '', '$HOME; `id`', 'x&command=rm', 'a,b', '%41+#?', '\'"\n', 'é😀'];
 
 async function cat({ stdin, stdout, stderr }) {
   await pipeline(stdin, stdout);
@@ -148,10 +148,13 @@ describe('exec', () => {
   });
 
   test('input that fails is not ended as if it were whole', async () => {
-    let outcome;
+    let outcome = '';
     const pod = await runningPod({
       async exec({ stdin }) {
-        outcome = await text(stdin).then(() => 'ended', () => 'broken');
+        outcome = await text(stdin).then(
+          () => 'ended',
+          () => 'broken',
+        );
       },
     });
     async function* input() {
@@ -216,7 +219,9 @@ describe('exec', () => {
 });
 
 test('attach works for kinform and for kubectl', async () => {
-  const pod = await runningPod({ attach: async ({ stdin, stdout }) => stdout.write((await text(stdin)).toUpperCase()) });
+  const pod = await runningPod({
+    attach: async ({ stdin, stdout }) => stdout.write((await text(stdin)).toUpperCase()),
+  });
   const child = await kube.attach(pod, { stdin: true });
   child.stdin.end('ours');
   expect(await Promise.all([text(child.stdout), child.exited])).toEqual(['OURS', 0]);

@@ -15,7 +15,11 @@ import { V4, V5 } from './channels.ts';
 const SUCCESS = '{"status":"Success"}';
 const status = (text) => Buffer.from(`\x03${text}`);
 const failure = (message) =>
-  JSON.stringify({ status: 'Failure', reason: 'NonZeroExitCode', details: { causes: [{ reason: 'ExitCode', message }] } });
+  JSON.stringify({
+    status: 'Failure',
+    reason: 'NonZeroExitCode',
+    details: { causes: [{ reason: 'ExitCode', message }] },
+  });
 
 /** `answer` is a raw response in place of the upgrade. */
 async function scripted(serve, { protocol = V5, answer = undefined, autoPong = true, ...options } = {}) {
@@ -25,7 +29,8 @@ async function scripted(serve, { protocol = V5, answer = undefined, autoPong = t
     requests.push(request);
     socket.on('error', () => {});
     if (answer !== undefined) socket.end(answer);
-    else if (!request.headers['sec-websocket-protocol'].includes(protocol)) socket.end('HTTP/1.1 403 Forbidden\r\n\r\n');
+    else if (!request.headers['sec-websocket-protocol'].includes(protocol))
+      socket.end('HTTP/1.1 403 Forbidden\r\n\r\n');
     else upgrader.handleUpgrade(request, socket, head, serve);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -87,8 +92,13 @@ test('with v4 a command runs, but not one that would wait for the end of its inp
 });
 
 test('with v4, ending stdin is an error of that stream alone', async () => {
-  let peer;
-  const { kube } = await scripted((socket) => { peer = socket; }, { protocol: V4 });
+  let peer = null;
+  const { kube } = await scripted(
+    (socket) => {
+      peer = socket;
+    },
+    { protocol: V4 },
+  );
   const child = await kube.exec('shop/web', ['cat'], { stdin: true });
   await expect(finished(child.stdin.end('a'))).rejects.toThrow(UsageError);
   peer.send(status(SUCCESS));
@@ -97,7 +107,7 @@ test('with v4, ending stdin is an error of that stream alone', async () => {
 
 test('unanswered pings end a connection, but not while the server may be waiting to hand input over', async () => {
   let pings = 0;
-  let peer;
+  let peer = null;
   const serve = (socket) => {
     peer = socket.on('ping', (payload) => {
       peer.latest = payload;

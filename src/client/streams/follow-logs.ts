@@ -162,7 +162,10 @@ class LogFollower {
       const latest = await this.#observe();
       if (latest === 'gone' || latest === 'restarted') throw this.#missingRun();
       if (pass.gap) {
-        this.#kube.logger.warn({ ...this.#target.action }, 'the log was rotated or replaced during a break; lines may be missing');
+        this.#kube.logger.warn(
+          { ...this.#target.action },
+          'the log was rotated or replaced during a break; lines may be missing',
+        );
         this.#cursor.acceptGap();
         return false;
       }

@@ -123,7 +123,10 @@ function keepAlive(webSocket: WebSocket, socket: Socket, periodMs: number): void
     bytesRead = socket.bytesRead;
     const written = socket.bytesWritten - pingBytes;
     if (silentPeriods >= SILENT_PERIODS && confirmed === written) {
-      webSocket.emit('error', new Error(`the server did not answer a ping within ${(SILENT_PERIODS - 1) * periodMs} ms`));
+      webSocket.emit(
+        'error',
+        new Error(`the server did not answer a ping within ${(SILENT_PERIODS - 1) * periodMs} ms`),
+      );
       webSocket.terminate();
     } else if (silentPeriods > 0) {
       webSocket.ping(String(written));

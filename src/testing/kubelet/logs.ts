@@ -126,5 +126,9 @@ function runOf(pod: Pod, container: string, previous: boolean): number {
   const run = previous || !(state?.running || state?.terminated) ? restartCount - 1 : restartCount;
   if (run >= 0) return run;
   const subject = `container "${container}" in pod "${pod.metadata.name}"`;
-  throw new HttpError(400, 'BadRequest', previous ? `previous terminated ${subject} not found` : `${subject} is waiting to start`);
+  throw new HttpError(
+    400,
+    'BadRequest',
+    previous ? `previous terminated ${subject} not found` : `${subject} is waiting to start`,
+  );
 }

@@ -63,7 +63,8 @@ export class StreamServer {
   async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
     try {
       const { endpoint, pod, container, query } = await this.#route(request);
-      if (endpoint !== 'containerLogs') throw new HttpError(404, 'NotFound', 'the kubelet stand-in does not serve this path');
+      if (endpoint !== 'containerLogs')
+        throw new HttpError(404, 'NotFound', 'the kubelet stand-in does not serve this path');
       await required('logs', this.logs).serve(pod, container, query, response);
     } catch (error) {
       if (response.headersSent) throw error;
@@ -76,13 +77,18 @@ export class StreamServer {
     try {
       const route = await this.#route(request);
       if (request.headers.upgrade?.toLowerCase() !== 'websocket') {
-        throw new HttpError(400, 'BadRequest', 'the kubelet stand-in speaks WebSocket only, and this request is for SPDY');
+        throw new HttpError(
+          400,
+          'BadRequest',
+          'the kubelet stand-in speaks WebSocket only, and this request is for SPDY',
+        );
       }
       const serve = this.#session(route);
       const known = route.endpoint === 'portForward' ? [V4] : [V5, V4];
       const offered = request.headers['sec-websocket-protocol']?.split(/\s*,\s*/) ?? [];
       const protocol = offered.find((name) => known.includes(name));
-      if (!protocol) throw new HttpError(400, 'BadRequest', `the kubelet stand-in speaks only ${known.join(' and ')} here`);
+      if (!protocol)
+        throw new HttpError(400, 'BadRequest', `the kubelet stand-in speaks only ${known.join(' and ')} here`);
       const upgrader = new WebSocketServer({ noServer: true, handleProtocols: () => protocol });
       upgrader.handleUpgrade(request, socket, head, (webSocket) => void serve(new Channels(webSocket)));
     } catch (error) {
@@ -96,10 +102,12 @@ export class StreamServer {
     if (endpoint === 'portForward') {
       const handler = required(endpoint, this.#handlers.portForward);
       const ports = query.getAll('port').flatMap((list) => list.split(',').map(Number));
-      if (!ports.every((port) => port >= 1 && port <= 65_535)) throw new HttpError(400, 'BadRequest', 'a port is from 1 to 65535');
+      if (!ports.every((port) => port >= 1 && port <= 65_535))
+        throw new HttpError(400, 'BadRequest', 'a port is from 1 to 65535');
       return (channels) => servePorts(channels, pod, ports, handler);
     }
-    if (endpoint !== 'exec' && endpoint !== 'attach') throw new HttpError(404, 'NotFound', 'this path has no WebSocket');
+    if (endpoint !== 'exec' && endpoint !== 'attach')
+      throw new HttpError(404, 'NotFound', 'this path has no WebSocket');
     const handler = required(endpoint, this.#handlers[endpoint]);
     if (!containerStatus(pod, container)?.state?.running)
       throw new HttpError(500, 'NotRunning', `container "${container}" is not running`);
@@ -119,7 +127,11 @@ export class StreamServer {
 
 function required<T>(name: string, handler: T | undefined): T {
   if (handler) return handler;
-  throw new HttpError(400, 'BadRequest', `the kubelet stand-in has no handler for this; set the option kubelet.${name}`);
+  throw new HttpError(
+    400,
+    'BadRequest',
+    `the kubelet stand-in has no handler for this; set the option kubelet.${name}`,
+  );
 }
 
 function codeOf(error: unknown): number {
