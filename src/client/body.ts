@@ -40,7 +40,7 @@ export function jsonValue(given: unknown, path: (string | number)[] = []): unkno
 }
 
 /** Half of a surrogate pair becomes U+FFFD, as in the server's JSON parser. Its YAML parser, which reads an apply, refuses one. */
-function wellFormed(text: string): string {
+export function wellFormed(text: string): string {
   return Buffer.from(text).toString();
 }
 

@@ -5,7 +5,8 @@ import type { KubeObject } from '../api/object.ts';
 import type { Resource } from '../api/resource.ts';
 import { UsageError } from '../core/errors.ts';
 import { unicodeEscape } from '../core/text.ts';
-import { encodeBody } from './body.ts';
+import { encodeBody, jsonValue } from './body.ts';
+import { isRecord } from './codec/wire.ts';
 import type * as O from './options.ts';
 import { collectionTarget, objectTarget, type Query, requireNamespace, selectorQuery, type Target } from './paths.ts';
 import type { Call } from './requester.ts';
@@ -72,11 +73,26 @@ export function apply(resource: Resource, object: object, options: O.ApplyOption
     },
     contentType: 'application/apply-patch+yaml',
     // The server reads this as YAML, which forbids these characters or takes them for line breaks.
-    body: typed(resource, withoutStringData(resource, object)).replace(
+    body: typed(resource, asApplied(resource, object)).replace(
       /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g,
       unicodeEscape,
     ),
   };
+}
+
+/** A copy of `object` in plain JSON values, as an apply sends it. */
+export function asApplied<T extends object>(resource: Resource, object: T): T {
+  const copy = withoutStringData(resource, jsonValue(object) as T);
+  dropNullCreationTimes(copy);
+  return copy;
+}
+
+/** Go programs print this null in every template. In a custom resource a create drops it, but an apply refuses it. */
+function dropNullCreationTimes(value: unknown): void {
+  if (typeof value !== 'object' || value === null) return;
+  const { metadata } = value as { metadata?: unknown };
+  if (isRecord(metadata) && metadata.creationTimestamp === null) delete metadata.creationTimestamp;
+  for (const item of Object.values(value)) dropNullCreationTimes(item);
 }
 
 export function remove(resource: Resource, ref: ObjectRef, options: O.DeleteOptions): Call {

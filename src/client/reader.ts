@@ -165,7 +165,7 @@ export class Reader<T extends KubeObject> {
     const { initialEvents, timeoutSeconds = this.watchSeconds() } = options;
     const call = this.#call('watch', options, {
       watch: true,
-      allowWatchBookmarks: true,
+      allowWatchBookmarks: initialEvents || !codec.avoidsBookmarks,
       timeoutSeconds,
       resourceVersion: options.resourceVersion,
       ...(initialEvents && { sendInitialEvents: true, resourceVersionMatch: 'NotOlderThan' }),

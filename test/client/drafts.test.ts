@@ -3,7 +3,13 @@ import { ConfigMap, Deployment, Secret, UsageError } from 'kinform';
 import { expect, test } from 'vitest';
 import { admin, customKind, onDemand, setUp, workload } from '../controller/harness.ts';
 
-const [Widget, Gadget] = await Promise.all([customKind(), customKind()]);
+const objectOf = (properties) => ({ type: 'object', properties });
+const templateWith = (fields) => objectOf({ metadata: objectOf(fields) });
+const status = objectOf({
+  declared: templateWith({ creationTimestamp: { type: 'string' } }),
+  undeclared: { type: 'array', items: templateWith({ name: { type: 'string' } }) },
+});
+const [Widget, Gadget] = await Promise.all([customKind(), customKind({ status, subresources: {} })]);
 
 async function operator() {
   const setup = await setUp();
@@ -43,6 +49,25 @@ test('apply stores text that was cut inside an emoji as create does', async () =
   const applied = await admin.apply(Gadget, { metadata: { namespace, name: 'applied' }, spec });
   expect(created.spec).toEqual({ text: '🦀\ufffd', list: ['\ufffd'], '🦀\ufffd': 1, literal: '\\ud83e' });
   expect(applied.spec).toEqual(created.spec);
+});
+
+test('apply drops a null creationTimestamp from templates as create does', async () => {
+  const { namespace } = await setUp();
+  const template = Object.freeze({ metadata: Object.freeze({ creationTimestamp: null }) });
+  const draft = (name) => ({
+    metadata: { namespace, name, creationTimestamp: null },
+    status: { declared: template, undeclared: [template] },
+  });
+  const created = await admin.create(Gadget, draft('created'));
+  expect((await admin.apply(Gadget, draft('applied'))).status).toEqual(created.status);
+});
+
+test('a status with half an emoji is sent once', async () => {
+  const { run, writes } = await operator();
+  const half = '🦀'.slice(0, 1);
+  const conditions = [{ type: 'Ready', status: true, reason: 'Done', message: half }];
+  for (let round = 0; round < 3; round++) await run((ctx) => ctx.setStatus({ [half]: half, list: [half], conditions }));
+  expect(writes('/status')).toHaveLength(1);
 });
 
 test('ctx.apply sends half an emoji and a null creationTimestamp once, and then skips them', async () => {

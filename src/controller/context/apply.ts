@@ -3,12 +3,11 @@ import { keyOf, type ObjectName } from '../../api/key.ts';
 import type { KubeObject } from '../../api/object.ts';
 import { type Resource, sameResource } from '../../api/resource.ts';
 import { checkOptions } from '../../client/arguments.ts';
-import { jsonValue } from '../../client/body.ts';
+import { asApplied } from '../../client/calls.ts';
 import { ConflictError } from '../../client/errors.ts';
 import type { ApplyOptions } from '../../client/options.ts';
 import { retryOnConflict } from '../../client/retry-on-conflict.ts';
 import { hasCause } from '../../client/retry-policy.ts';
-import { withoutStringData } from '../../client/string-data.ts';
 import { isRemote } from '../definition.ts';
 import { NotOwnedError } from '../errors.ts';
 import type { ContextApplyOptions } from '../types.ts';
@@ -119,7 +118,7 @@ function requestOf(
   const wanted = ownerFor(reconciled, owns);
   const owner = isSelf || subresource ? undefined : wanted;
   // A copy, since the caller may change its object while this waits.
-  const draft = withoutStringData(resource, jsonValue(draftOf(run, owner, resource, object)) as Required<Body>);
+  const draft = asApplied(resource, draftOf(run, owner, resource, object));
   const preconditioned = Boolean(draft.metadata.uid || draft.metadata.resourceVersion);
   return {
     resource,

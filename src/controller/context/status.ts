@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Condition } from '../../api/generated/meta.ts';
 import { timestamp } from '../../api/time.ts';
+import { encodeBody, wellFormed } from '../../client/body.ts';
 import { UsageError } from '../../core/errors.ts';
 import { truncate } from '../../core/text.ts';
 import type { ConditionInput } from '../types.ts';
@@ -81,7 +82,7 @@ function withCondition(
         'and text as its message if it has one',
     );
   }
-  const message = truncate(text ?? '', MAX_MESSAGE_LENGTH);
+  const message = wellFormed(truncate(text ?? '', MAX_MESSAGE_LENGTH));
   const old = all.find((condition) => condition.type === type);
   const holds = old?.status === status;
   if (holds && old.reason === reason && (old.message ?? '') === message) {
@@ -98,8 +99,9 @@ function isMap(value: unknown): value is Readonly<Record<string, unknown>> {
 
 /** `value` as it will be on the wire, with `null` for each undefined field, which JSON would leave as it was. */
 function asMergePatch(value: unknown): unknown {
-  if (isMap(value)) return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, asMergePatch(item)]));
-  return typeof value === 'object' ? JSON.parse(JSON.stringify(value)) : (value ?? null);
+  if (isMap(value))
+    return Object.fromEntries(Object.entries(value).map(([name, item]) => [wellFormed(name), asMergePatch(item)]));
+  return JSON.parse(encodeBody(value) ?? 'null');
 }
 
 /** `patch`, with each of its maps made to remove the keys that only the current one has. */
