@@ -15,6 +15,7 @@ const WATCH_GRACE_MS = 250;
  */
 export async function catchUp(kube: Kube, source: Source): Promise<void> {
   try {
+    await source.reader.pace(source.stopped);
     const { state, absent } = source.health;
     if (state === 'synced' && !absent && (await isCurrent(kube, source))) return;
   } catch (err) {

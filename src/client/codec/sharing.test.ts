@@ -136,6 +136,23 @@ describe.each([PROTOBUF, JSON_TYPE])('%s', (type) => {
   });
 });
 
+test('equal parts of one object are held once, and parts that only begin alike are not confused', () => {
+  const serve = { image: 'web', args: ['serve', 'fast'] };
+  const containers = [
+    serve,
+    serve,
+    { ...serve, args: ['serve'] },
+    { ...serve, args: [] },
+    { image: 'db', args: ['serve'] },
+  ];
+  const sketch = { name: 'a', containers };
+  const { object } = createCodec<Pod>(Pod, {}).watch(PROTOBUF).push(eventOf(PROTOBUF, sketch))[0] as { object: Pod };
+  expect(object).toEqual(podOf(sketch));
+  const [first, second, third, , fifth] = object.spec?.containers ?? [];
+  expect(second).toBe(first);
+  expect(fifth.args).toBe(third.args);
+});
+
 test('a branch that the held version lacks is shared with a replica', () => {
   const cache = new Map<string, Pod>();
   const decoder = createCodec<Pod>(Pod, {}, undefined, (_, name) => cache.get(name)).watch(PROTOBUF);

@@ -5,10 +5,16 @@ import { TruncatedError } from '../codec/wire.ts';
 
 /** Each trip to the thread pool takes a turn of the event loop, so in a busy program small trips would crawl. */
 const TRIP_BYTES = 1024 * 1024;
+/** A watch keeps its buffer for minutes, and a process may have a thousand watches. */
+const LASTING_TRIP_BYTES = 128 * 1024;
 
 /** A gzip body's content, inflated off the main thread and no faster than it is read. */
-export async function* gunzipped(body: AsyncIterable<Buffer>, signal: AbortSignal): AsyncGenerator<Buffer> {
-  const gunzip = addAbortSignal(signal, createGunzip({ chunkSize: TRIP_BYTES }));
+export async function* gunzipped(
+  body: AsyncIterable<Buffer>,
+  signal: AbortSignal,
+  lasting = false,
+): AsyncGenerator<Buffer> {
+  const gunzip = addAbortSignal(signal, createGunzip({ chunkSize: lasting ? LASTING_TRIP_BYTES : TRIP_BYTES }));
   const joiner = new Writable({
     highWaterMark: TRIP_BYTES,
     writev: (waiting, done) => gunzip.write(Buffer.concat(waiting.map(({ chunk }) => chunk)), done),

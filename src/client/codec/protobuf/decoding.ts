@@ -23,6 +23,8 @@ export class Decoding extends Cursor {
   readonly #properties: Property[] = new Array(48);
   readonly #values: unknown[] = new Array(48);
   #top = 0;
+  /** The latest new object of each message, and list of each field. A pod's containers often have equal mounts and states. */
+  readonly #latest = new Map<Message | Field, object>();
   readonly #spellings: Spellings | undefined;
   /** The object has no earlier version, so whatever equals `like` is shared with another object. */
   readonly #isNew: boolean;
@@ -39,7 +41,10 @@ export class Decoding extends Cursor {
     const top = this.#top;
     this.#top = base;
     if (same && like !== undefined && countKeys(like) === top - base) return like;
-    return top === base ? EMPTY : message.layouts.build(this.#properties, this.#values, base, top);
+    if (top === base) return EMPTY;
+    const twin = this.#latest.get(message) as Fields | undefined;
+    if (twin !== undefined && this.#isPushed(twin, base, top)) return twin;
+    return this.#built(message, message.layouts.build(this.#properties, this.#values, base, top));
   }
 
   /** Pushes a message's properties, and returns whether `like` has each of them with the same value. */
@@ -136,7 +141,10 @@ export class Decoding extends Cursor {
     } while (this.takes(field.tag, end));
     const top = this.#top;
     this.#top = base;
-    return same && like?.length === top - base ? like : Object.freeze(this.#values.slice(base, top));
+    if (same && like?.length === top - base) return like;
+    const twin = this.#latest.get(field) as List | undefined;
+    if (twin?.length === top - base && twin.every((item, index) => item === this.#values[base + index])) return twin;
+    return this.#built(field, Object.freeze(this.#values.slice(base, top)));
   }
 
   #map(field: Field, end: number, like: Fields | undefined): Fields {
@@ -162,6 +170,19 @@ export class Decoding extends Cursor {
     const map = Object.freeze(Object.fromEntries(entries));
     // JavaScript lists keys that look like integers first, so equal maps need not be in the wire's order.
     return same && countKeys(map) === keys.length ? (like as Fields) : map;
+  }
+
+  #built<T extends object>(type: Message | Field, value: T): T {
+    this.#latest.set(type, value);
+    return value;
+  }
+
+  /** Whether `object` has exactly the properties from `base` up to `top`. */
+  #isPushed(object: Fields, base: number, top: number): boolean {
+    for (let at = base; at < top; at++) {
+      if (object[(this.#properties[at] as Property).name] !== this.#values[at]) return false;
+    }
+    return countKeys(object) === top - base;
   }
 
   #push(property: Property, value: unknown): void {
