@@ -188,7 +188,10 @@ export class Requester {
     let code = 0;
     try {
       const send = (): Promise<HttpResponse> =>
-        this.#transport.send({ method, path, headers, body, upgrade, ...control }, credential);
+        this.#transport.send(
+          { method, path, headers, body, upgrade, watch: call.action.verb === 'watch', ...control },
+          credential,
+        );
       const response = await (trace ? trace(headers, send) : send());
       code = response.status;
       if (response.headers.warning) this.warnings.show(String(response.headers.warning), call.action);

@@ -81,8 +81,10 @@ describe.concurrent('with the default settings', () => {
     await converged(maps);
     const reasons: unknown[] = [];
     maps.onFreshness(({ reason }) => reasons.push(reason));
-    proxy.blackhole();
+    proxy.partition();
     await put('unseen');
+    await t.expect.poll(() => reasons).not.toEqual([]);
+    proxy.heal();
     await converged(maps);
     t.expect(reasons[0]).toContain('silent for 15000 ms');
   });

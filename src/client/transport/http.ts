@@ -16,6 +16,8 @@ export interface HttpRequest {
   readonly signal: AbortSignal;
   /** Gives up, and distrusts the connection, if no response has begun by then. */
   readonly headersTimeoutMs?: number | undefined;
+  /** A watch is ended when its server is found unable to keep it current. */
+  readonly watch?: boolean | undefined;
   /** Called with a connection in hand. A write's bytes then leave before any other code runs. */
   readonly guard?: (() => void) | undefined;
   readonly upgrade?: Upgrade | undefined;

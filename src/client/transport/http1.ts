@@ -1,15 +1,20 @@
+import { once } from 'node:events';
 import http from 'node:http';
 import type { Socket } from 'node:net';
 import { setImmediate } from 'node:timers';
 import { onAbort } from '../../core/abort.ts';
 import { systemClock } from '../../core/clock.ts';
-import { KinformError, toError } from '../../core/errors.ts';
+import { KinformError, TimeoutError, toError } from '../../core/errors.ts';
 import { ConnectionError } from '../errors.ts';
 import { type Channel, type HttpRequest, type HttpResponse, MAX_RESPONSE_HEADERS } from './http.ts';
+import { lostEtcd } from './probe.ts';
 import { SocketPool } from './socket-pool.ts';
 
 /** A socket takes a body of up to this many bytes at once. A longer one may have to wait for the network. */
 const WRITTEN_AT_ONCE = 4096;
+
+/** A request that has no response after this long casts doubt on the servers that the sockets lead to. */
+const SLOW_MS = 3000;
 
 /** Reused HTTP/1.1 connections, one for each request under way. */
 export class Http1Channel implements Channel {
@@ -17,10 +22,13 @@ export class Http1Channel implements Channel {
   readonly #host: string;
   readonly #pool: SocketPool;
   readonly #lifetime = new AbortController();
+  readonly #onDoubt: () => void;
+  readonly #createdAt = systemClock.monotonic();
   #requests = 0;
   available = true;
 
-  constructor(server: URL, dial: (signal: AbortSignal) => Promise<Socket>, maxDials = Infinity) {
+  constructor(server: URL, dial: (signal: AbortSignal) => Promise<Socket>, maxDials: number, onDoubt: () => void) {
+    this.#onDoubt = onDoubt;
     this.#host = server.host;
     this.#pool = new SocketPool(dial, maxDials);
     this.closed = new Promise((resolve) => onAbort(this.#lifetime.signal, resolve));
@@ -43,14 +51,16 @@ export class Http1Channel implements Channel {
     if (--this.#requests === 0 && !this.available) this.destroy();
   }
 
-  #begin(socket: Socket, { method, path, headers }: HttpRequest): http.ClientRequest {
-    const withHost = { ...(headers as http.OutgoingHttpHeaders), host: this.#host };
-    const agent = { keepAlive: true, addRequest: (request: http.ClientRequest) => request.onSocket(socket) };
+  /** Retires the channel. A young one is kept, so that a run of failures does not cost a handshake each. */
+  #doubt(): void {
+    if (!this.available || systemClock.monotonic() - this.#createdAt < SLOW_MS / 2) return;
+    this.retire();
+    this.#onDoubt();
+  }
+
+  #begin(socket: Socket, request: HttpRequest): http.ClientRequest {
     try {
-      const options = { method, path, headers: withHost, maxHeaderSize: MAX_RESPONSE_HEADERS.bytes };
-      const request = http.request({ ...options, agent: agent as unknown as http.Agent });
-      request.maxHeadersCount = MAX_RESPONSE_HEADERS.count;
-      return request;
+      return requestOn(socket, this.#host, request);
     } catch (error) {
       socket.emit('free');
       this.#ended();
@@ -72,7 +82,11 @@ export class Http1Channel implements Channel {
         reject(error);
         request.destroy();
       };
-      const unlisten = onAbort(signal, () => end(signal.reason));
+      const unlisten = onAbort(signal, () => {
+        if (signal.reason instanceof TimeoutError) this.#doubt();
+        end(signal.reason);
+      });
+      const liftDoubt = systemClock.after(SLOW_MS, () => this.#doubt());
       const lift = systemClock.after(headersTimeoutMs ?? Infinity, () =>
         end(failure(new Error(`no response began within ${headersTimeoutMs} ms`))),
       );
@@ -100,6 +114,8 @@ export class Http1Channel implements Channel {
       request.once('socket', () => (guard ? setImmediate(write) : write()));
       request.once('response', (response) => {
         lift();
+        liftDoubt();
+        if (response.statusCode === 500 || response.statusCode === 504) this.#doubt();
         const arrived = (): Buffer | undefined => (response.complete ? (response.read() ?? undefined) : undefined);
         resolve({
           status: response.statusCode ?? 0,
@@ -111,6 +127,7 @@ export class Http1Channel implements Channel {
       request.once('close', () => {
         unlisten();
         lift();
+        liftDoubt();
         this.#ended();
       });
     });
@@ -121,10 +138,50 @@ export class Http1Channel implements Channel {
     if (this.#requests === 0) this.destroy();
   }
 
+  /** Retires it, and ends the requests that are still under way after `ms`. */
+  retireWithin(ms: number): void {
+    onAbort(
+      this.#lifetime.signal,
+      systemClock.after(ms, () => this.destroy()),
+    );
+    this.retire();
+  }
+
   destroy(): void {
     this.available = false;
     this.#pool.destroy();
     this.#lifetime.abort();
+  }
+}
+
+function requestOn(socket: Socket, host: string, { method, path, headers }: HttpRequest): http.ClientRequest {
+  const agent = { keepAlive: true, addRequest: (request: http.ClientRequest) => request.onSocket(socket) };
+  const request = http.request({
+    agent: agent as unknown as http.Agent,
+    method,
+    path,
+    headers: { ...(headers as http.OutgoingHttpHeaders), host },
+    maxHeaderSize: MAX_RESPONSE_HEADERS.bytes,
+  });
+  request.maxHeadersCount = MAX_RESPONSE_HEADERS.count;
+  return request;
+}
+
+/** Sends a probe on a new socket. Resolves, once the socket is free again, with whether its server has lost etcd. */
+export async function probeSocket(socket: Socket, host: string, probe: HttpRequest): Promise<boolean> {
+  const request = requestOn(
+    socket.on('error', () => {}),
+    host,
+    probe,
+  ).on('error', () => {});
+  const closed = new Promise((resolve) => request.once('close', resolve));
+  const unlisten = onAbort(probe.signal, () => request.destroy());
+  try {
+    const [response] = (await once(request.end(), 'response')) as [http.IncomingMessage];
+    return await lostEtcd({ status: response.statusCode ?? 0, headers: response.headers, body: response });
+  } finally {
+    await closed;
+    unlisten();
   }
 }
 

@@ -7,6 +7,8 @@ import { LimitError, toError } from '../../core/errors.ts';
 import { MAX_SELECTOR_LENGTH } from '../../core/limits.ts';
 import { ConnectionError } from '../errors.ts';
 import { type Channel, type HttpRequest, type HttpResponse, MAX_RESPONSE_HEADERS } from './http.ts';
+import { Monitor, TICK_MS } from './monitor.ts';
+import { lostEtcd } from './probe.ts';
 
 const MAX_STREAMS = 100;
 /** What the server may send ahead of a reader. It bounds both the memory of a list and one turn of decoding. */
@@ -15,21 +17,31 @@ const IDLE_MS = 30_000;
 /** Silence is counted in timer ticks, so that a stalled event loop is not taken for a dead connection. */
 const SILENT_TICKS = 5;
 
+export interface Http2Owner {
+  probeRequest(signal: AbortSignal): HttpRequest;
+  /** The connection was dead, and has been destroyed. */
+  onSilent(): void;
+  /** Called again and again while the server seems unable to serve, and with false when that ends. */
+  onTrouble(troubled: boolean): void;
+}
+
 /** One HTTP/2 connection. While it has streams it is health-checked; while it has none it keeps no process alive. */
 export class Http2Channel implements Channel {
   readonly closed: Promise<void>;
   readonly #socket: Socket;
   readonly #session: http2.ClientHttp2Session;
   readonly #healthTimeoutMs: number;
-  readonly #onSilent: () => void;
+  readonly #owner: Http2Owner;
+  readonly #monitor: Monitor;
   #streams = 0;
   #retired = false;
+  #abandoned = false;
   #failure: Error | undefined;
   #stopChecks: (() => void) | undefined;
 
-  constructor(origin: string, socket: Socket, healthTimeoutMs: number, onSilent: () => void) {
+  constructor(origin: string, socket: Socket, healthTimeoutMs: number, owner: Http2Owner) {
     this.#socket = socket;
-    this.#onSilent = onSilent;
+    this.#owner = owner;
     this.#healthTimeoutMs = healthTimeoutMs;
     this.#session = http2.connect(origin, {
       createConnection: () => socket,
@@ -48,6 +60,17 @@ export class Http2Channel implements Channel {
     this.#session.on('goaway', () => this.retire());
     this.#session.setTimeout(IDLE_MS);
     this.#session.on('timeout', () => this.#streams === 0 && this.destroy());
+    this.#monitor = new Monitor(
+      {
+        probe: (signal) => this.probe(signal),
+        bytesRead: () => socket.bytesRead,
+        retire: () => this.retire(),
+        onTrouble: (troubled) => this.#abandoned || socket.destroyed || owner.onTrouble(troubled),
+      },
+      healthTimeoutMs,
+    );
+    const ticks = setInterval(() => this.#monitor.tick(), TICK_MS).unref();
+    socket.once('close', () => clearInterval(ticks));
   }
 
   /** Resolves once the server has spoken, which under TLS 1.3 is when it is known to accept our certificate. */
@@ -67,16 +90,47 @@ export class Http2Channel implements Channel {
   get available(): boolean {
     const session = this.#session;
     if (this.#retired || session.closed || session.destroyed) return false;
-    return this.#streams < Math.min(MAX_STREAMS, session.remoteSettings.maxConcurrentStreams ?? MAX_STREAMS);
+    // One stream is kept free for a probe.
+    return this.#streams < Math.min(MAX_STREAMS, Math.max(1, this.#allowedStreams - 1));
   }
 
-  send({ method, path, headers, body, signal, headersTimeoutMs, guard }: HttpRequest): Promise<HttpResponse> {
+  get idle(): boolean {
+    return this.#streams === 0;
+  }
+
+  get #allowedStreams(): number {
+    return this.#session.remoteSettings.maxConcurrentStreams ?? Infinity;
+  }
+
+  /** Resolves with whether the server says that it has lost etcd. It keeps no process alive. */
+  async probe(signal: AbortSignal): Promise<boolean> {
+    if (this.#streams >= this.#allowedStreams) return false;
+    return lostEtcd(await this.#exchange(this.#owner.probeRequest(signal), false));
+  }
+
+  suspect(): void {
+    this.#monitor.suspect();
+  }
+
+  /** Retires it, and ends the reads that can start again on a better connection. Writes are left to finish. */
+  abandon(): void {
+    this.#abandoned = true;
+    this.#monitor.endReads();
+    this.retire();
+  }
+
+  send(request: HttpRequest): Promise<HttpResponse> {
+    return this.#exchange(request, true);
+  }
+
+  #exchange(request: HttpRequest, counted: boolean): Promise<HttpResponse> {
+    const { method, path, headers, body, signal, headersTimeoutMs, guard } = request;
     // The server would answer by closing the connection, with every watch on it.
     const limit = this.#session.remoteSettings.maxHeaderListSize ?? Infinity;
     if (path.length > limit) throw new LimitError(`the URL has ${path.length} bytes; the server takes ${limit}`);
     guard?.();
     const stream = this.#session.request({ ...headers, ':method': method, ':path': path }, { endStream: !body });
-    this.#track(stream);
+    if (counted) this.#track(stream);
     if (body) stream.end(body);
     let cause: Error | undefined;
     const failure = (): unknown => {
@@ -89,11 +143,15 @@ export class Http2Channel implements Channel {
       stream.close(http2.constants.NGHTTP2_CANCEL);
       stream.destroy();
     };
+    const fail = (why: Error): void => {
+      cause ??= why;
+      cancel();
+    };
+    const tracked = counted ? this.#monitor.track(request, fail) : undefined;
     const unlisten = onAbort(signal, cancel);
     const lift = systemClock.after(headersTimeoutMs ?? Infinity, () => {
-      cause = new Error(`no response began within ${headersTimeoutMs} ms`);
       this.retire();
-      cancel();
+      fail(new Error(`no response began within ${headersTimeoutMs} ms`));
     });
     return new Promise((resolve, reject) => {
       stream.on('error', (error) => {
@@ -102,11 +160,14 @@ export class Http2Channel implements Channel {
       stream.once('close', () => {
         unlisten();
         lift();
+        tracked?.ended();
         reject(failure());
       });
       stream.once('response', (head) => {
         lift();
-        resolve({ status: head[':status'] ?? 0, headers: head, body: read(stream, failure) });
+        const status = head[':status'] ?? 0;
+        tracked?.answered(status);
+        resolve({ status, headers: head, body: read(stream, failure) });
       });
     });
   }
@@ -146,8 +207,9 @@ export class Http2Channel implements Channel {
       bytesRead = this.#socket.bytesRead;
       if (silent >= SILENT_TICKS) {
         this.destroy(new Error(`silent for ${this.#healthTimeoutMs} ms, even to a PING`));
-        this.#onSilent();
+        if (!this.#abandoned) this.#owner.onSilent();
       } else if (silent === 1 && !this.#session.destroyed) this.#session.ping(() => {});
+      else if (silent === 2) this.suspect();
     });
   }
 }

@@ -1,14 +1,14 @@
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
-import { abortable, Scope } from '../../core/abort.ts';
-import { systemClock } from '../../core/clock.ts';
+import { abortable } from '../../core/abort.ts';
 import type { ClusterConfig, Credential } from '../config/config.ts';
 import { dial } from './dial.ts';
+import { Failover } from './failover.ts';
 import type { Channel, HttpRequest, HttpResponse } from './http.ts';
-import { Http1Channel } from './http1.ts';
+import { Http1Channel, probeSocket } from './http1.ts';
 import { Http2Channel } from './http2.ts';
-
-const CONNECT_TIMEOUT_MS = 10_000;
+import { PROBE_PATH } from './probe.ts';
+import type { Dialer } from './race.ts';
 
 const MAX_GUARDED_DIALS = 8;
 
@@ -19,22 +19,32 @@ interface Opening {
   waiters: number;
 }
 
-/** The connections to one server. It opens another when all are full, and new ones when the client certificate changes. */
+/**
+ * The connections to one address. It opens another when all are full, and new ones when the client certificate changes
+ * or their server is found bad.
+ */
 export class Transport {
   readonly #config: ClusterConfig;
   readonly #healthTimeoutMs: number;
+  readonly #failover: Failover;
   readonly #channels = new Set<Channel>();
   /**
    * Carries guarded writes. Node's HTTP/2 puts a request on the wire later in the event loop, after other code may have
    * blocked for any time. HTTP/1.1 writes it in the same call as its guard.
    */
-  #guarded: Channel | undefined;
+  #guarded: Http1Channel | undefined;
+  /** Connections whose server seems unable to serve. Requests wait for a search, and use them if it finds no better. */
+  readonly #troubled = new Set<Http2Channel>();
+  #search: { readonly controller: AbortController; readonly done: Promise<void> } | undefined;
   #credential: Credential = {};
+  /** Those of the latest request, so that a probe passes a proxy that wants credentials. */
+  #probeHeaders: HttpRequest['headers'] = {};
   #opening: Opening | undefined;
 
   constructor(config: ClusterConfig, healthTimeoutMs: number) {
     this.#config = config;
     this.#healthTimeoutMs = healthTimeoutMs;
+    this.#failover = new Failover(healthTimeoutMs);
   }
 
   async send(request: HttpRequest, credential: Credential): Promise<HttpResponse> {
@@ -42,12 +52,14 @@ export class Transport {
       this.#credential = credential;
       for (const channel of this.#channels) channel.retire();
     }
+    this.#probeHeaders = request.headers;
     if (request.upgrade) return request.upgrade(request, (signal) => this.#dialHttp1(credential, signal));
     if (request.guard && request.method !== 'GET') {
       request.signal.throwIfAborted();
       if (!this.#guarded?.available) this.#guarded = this.#add(this.#http1(credential, MAX_GUARDED_DIALS));
       return this.#guarded.send(request);
     }
+    if (this.#search) await abortable(this.#search.done, request.signal);
     for (;;) {
       request.signal.throwIfAborted();
       for (const channel of this.#channels)
@@ -58,6 +70,7 @@ export class Transport {
 
   async close(): Promise<void> {
     this.#opening?.controller.abort();
+    this.#search?.controller.abort();
     const channels = [...this.#channels];
     for (const channel of channels) channel.destroy();
     await Promise.all(channels.map((channel) => channel.closed));
@@ -80,47 +93,113 @@ export class Transport {
   }
 
   async #open(signal: AbortSignal): Promise<void> {
-    const config = this.#config;
     const credential = this.#credential;
-    let channel: Channel | undefined;
-    if (config.server.protocol === 'https:') {
-      channel = await this.#connecting(signal, async (limited) => {
-        const socket = (await dial(config, credential, ['h2', 'http/1.1'], limited)) as TLSSocket;
-        if (socket.alpnProtocol !== 'h2') return void socket.destroy();
-        // HTTP/1.1 has no PING, so its connections are given up when one beside them is found dead.
-        const opened = new Http2Channel(config.server.origin, socket, this.#healthTimeoutMs, () =>
-          this.#guarded?.destroy(),
-        );
-        await opened.open(limited);
-        return opened;
-      });
-    }
-    const added = this.#add(channel ?? this.#http1(credential));
+    const secure = this.#config.server.protocol === 'https:';
+    const added = this.#add(
+      secure ? await this.#failover.connect(this.#dialer(credential), signal) : this.#http1(credential),
+    );
     if (credential !== this.#credential || signal.aborted) added.retire();
   }
 
-  #http1(credential: Credential, maxDials?: number): Channel {
-    return new Http1Channel(this.#config.server, (signal) => this.#dialHttp1(credential, signal), maxDials);
+  /** Makes an HTTP/2 channel, or an HTTP/1.1 one if the server offers nothing else. */
+  #dialer(credential: Credential): Dialer<Channel> {
+    const config = this.#config;
+    return {
+      open: async (signal) => {
+        const socket = (await dial(config, credential, ['h2', 'http/1.1'], signal)) as TLSSocket;
+        if (socket.alpnProtocol !== 'h2') {
+          socket.destroy();
+          return this.#http1(credential);
+        }
+        const channel: Http2Channel = new Http2Channel(config.server.origin, socket, this.#healthTimeoutMs, {
+          probeRequest: (signal) => this.#probeRequest(signal),
+          onSilent: () => this.#onSilent(),
+          onTrouble: (troubled) => this.#onTrouble(channel, troubled),
+        });
+        void channel.closed.then(() => this.#onClosed(channel));
+        await channel.open(signal);
+        return channel;
+      },
+      // An HTTP/1.1 channel has no socket yet. Each is probed as it is opened.
+      probe: async (channel, signal) => channel instanceof Http2Channel && channel.probe(signal),
+    };
   }
 
-  #dialHttp1(credential: Credential, signal: AbortSignal): Promise<Socket> {
-    return this.#connecting(signal, (limited) => dial(this.#config, credential, ['http/1.1'], limited));
+  /** HTTP/1.1 has no PING, so its connections are given up when one beside them is found dead. */
+  #onSilent(): void {
+    for (const channel of this.#channels) if (channel instanceof Http1Channel) channel.destroy();
   }
 
-  #add(channel: Channel): Channel {
+  #onClosed(channel: Http2Channel): void {
+    if (this.#troubled.has(channel)) this.#distrust();
+    this.#onTrouble(channel, false);
+  }
+
+  #onTrouble(channel: Http2Channel, troubled: boolean): void {
+    if (!troubled) {
+      if (this.#troubled.delete(channel) && this.#troubled.size === 0) this.#search?.controller.abort();
+      return;
+    }
+    this.#troubled.add(channel);
+    // A search would keep the process alive for nobody.
+    if (channel.idle) channel.destroy();
+    else if (!this.#search && this.#failover.maySearch) {
+      const controller = new AbortController();
+      this.#search = { controller, done: this.#replaceTroubled(controller.signal) };
+    }
+  }
+
+  async #replaceTroubled(signal: AbortSignal): Promise<void> {
+    const credential = this.#credential;
+    const found = await this.#failover.search(this.#dialer(credential), signal);
+    this.#search = undefined;
+    if (!found) return;
+    this.#distrust();
+    for (const channel of this.#troubled) channel.abandon();
+    this.#troubled.clear();
+    for (const channel of this.#channels) {
+      if (channel instanceof Http2Channel) channel.suspect();
+      // Its sockets may lead to the same server, and nothing would tell if they died.
+      else if (channel instanceof Http1Channel) channel.retireWithin(this.#healthTimeoutMs);
+    }
+    this.#add(found);
+    if (credential !== this.#credential) found.retire();
+  }
+
+  #distrust(): void {
+    this.#failover.distrust();
+    this.#guarded?.retire();
+  }
+
+  #probeRequest(signal: AbortSignal): HttpRequest {
+    const { authorization, 'user-agent': agent = '' } = this.#probeHeaders;
+    const path = this.#config.server.pathname.replace(/\/$/, '') + PROBE_PATH;
+    return { method: 'GET', path, headers: { 'user-agent': agent, ...(authorization && { authorization }) }, signal };
+  }
+
+  #http1(credential: Credential, maxDials = Infinity): Http1Channel {
+    return new Http1Channel(
+      this.#config.server,
+      (signal) => this.#dialHttp1(credential, signal),
+      maxDials,
+      () => this.#failover.distrust(),
+    );
+  }
+
+  async #dialHttp1(credential: Credential, signal: AbortSignal): Promise<Socket> {
+    const open = (signal: AbortSignal): Promise<Socket> => dial(this.#config, credential, ['http/1.1'], signal);
+    const probe = (socket: Socket, signal: AbortSignal): Promise<boolean> =>
+      probeSocket(socket, this.#config.server.host, this.#probeRequest(signal));
+    const socket = await this.#failover.connect({ open, probe }, signal);
+    if (socket.writable) return socket;
+    // The probe used it up, as where a proxy closes each connection after one answer.
+    socket.destroy();
+    return this.#failover.connect({ open, probe: async () => false }, signal);
+  }
+
+  #add<T extends Channel>(channel: T): T {
     this.#channels.add(channel);
     void channel.closed.then(() => this.#channels.delete(channel));
     return channel;
-  }
-
-  async #connecting<T>(parent: AbortSignal, connect: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    const ms = Math.min(CONNECT_TIMEOUT_MS, this.#healthTimeoutMs);
-    const scope = new Scope(parent);
-    scope.deadline(systemClock, ms, () => new Error(`no answer within ${ms} ms`));
-    try {
-      return await connect(scope.signal);
-    } finally {
-      scope.dispose();
-    }
   }
 }

@@ -9,6 +9,7 @@ import { createSecureContext, type TLSSocket } from 'node:tls';
 import type { Kube } from '../../client/client.ts';
 import type { ConnectOptions } from '../../client/options.ts';
 import { MAX_RESPONSE_HEADERS } from '../../client/transport/http.ts';
+import { PROBE_PATH } from '../../client/transport/probe.ts';
 import type { Access, Endpoint, Identity } from '../access.ts';
 import type { KeyPair } from '../authority.ts';
 import { LOOPBACK } from '../ports.ts';
@@ -54,7 +55,7 @@ export class FaultProxy implements Endpoint, AsyncDisposable {
   readonly url: string;
   /** The path of a kubeconfig that leads through this proxy. */
   readonly kubeconfig: string;
-  /** Every request so far, oldest first. You may empty it. */
+  /** Every request so far but the client's health probes, oldest first. You may empty it. */
   readonly requests: ProxiedRequest[] = [];
   readonly #parts: ProxyParts;
   readonly #listener: Server;
@@ -166,7 +167,9 @@ export class FaultProxy implements Endpoint, AsyncDisposable {
     const gone = new AbortController();
     response.on('close', () => gone.abort()).on('error', () => {});
     const carrier = 'stream' in request ? (request.stream.session ?? request) : request.socket;
-    if (!this.#serials.has(carrier)) this.#serials.set(carrier, ++this.#lastSerial);
+    // Probes come at times that a test cannot foresee, so they are left out of the record.
+    const isProbe = request.url === PROBE_PATH;
+    if (!isProbe && !this.#serials.has(carrier)) this.#serials.set(carrier, ++this.#lastSerial);
     // The proxy lends its user's rights only to a client that holds that user's key. Tokens pass through as they are.
     const isUser = (request.socket as TLSSocket).getPeerCertificate().fingerprint256 === this.#fingerprint;
     const body = await buffer(request);
@@ -186,7 +189,7 @@ export class FaultProxy implements Endpoint, AsyncDisposable {
       connection,
       status: undefined,
     };
-    this.requests.push(record);
+    if (!isProbe) this.requests.push(record);
     await relay({
       record,
       body,

@@ -1,3 +1,4 @@
+import { PROBE_PATH } from '../../client/transport/probe.ts';
 import { checkCount, checkDuration } from '../../core/numbers.ts';
 
 /** A request that reached a proxy. */
@@ -28,7 +29,8 @@ export interface ScriptedResponse {
 
 /** What to do to some requests. Where several faults match one, the oldest applies. */
 export interface Fault {
-  /** Text that the URL contains, a pattern for it, or a test. Default: every request. */
+  /** Text that the URL contains, a pattern for it, or a test. Default: every request.
+   * A client's own health probes are matched only by `'/readyz'`. */
   readonly match?: string | RegExp | ((request: ProxiedRequest) => unknown) | undefined;
   /** How many requests to affect. Default: all, until the fault is removed. */
   readonly times?: number | undefined;
@@ -68,6 +70,7 @@ export class Faults {
   /** The fault for `request`, counted as a hit; an empty one if none matches. */
   take(request: ProxiedRequest): Fault {
     for (const entry of this.#active) {
+      if (request.url === PROBE_PATH && entry.fault.match !== request.path) continue;
       if (entry.hits >= (entry.fault.times ?? Infinity) || !matches(entry.fault, request)) continue;
       entry.hits++;
       return entry.fault;
