@@ -96,14 +96,12 @@ test('guarded writes leave a server that has lost etcd, while the rest of their 
   onTestFinished(() => bad.recover());
   await bad.cutOffFromEtcd();
   // The server repeats the result of its last check of etcd, which a cluster's own probes keep current.
-  const ready = (await plane.connect({ server: bad.url })).request({
-    path: '/readyz',
-    query: { exclude: 'etcd-readiness' },
-    retry: false,
-  });
+  const direct = await plane.connect({ server: bad.url });
+  const readiness = () =>
+    direct.request({ path: '/readyz', query: { exclude: 'etcd-readiness' }, retry: false }).catch(String);
   await Promise.all([
     expect(write(3200)).rejects.toThrow('no answer within'),
-    expect(ready).rejects.toThrow('etcd failed'),
+    expect.poll(readiness, { interval: 200 }).toContain('etcd failed'),
   ]);
   plane.balance([0, 0, 1]);
   await write();

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import http2 from 'node:http2';
 import type { Socket } from 'node:net';
+import { setImmediate } from 'node:timers/promises';
 import { onAbort } from '../../core/abort.ts';
 import { every, systemClock } from '../../core/clock.ts';
 import { LimitError, toError } from '../../core/errors.ts';
@@ -13,6 +14,8 @@ import { lostEtcd } from './probe.ts';
 const MAX_STREAMS = 100;
 /** What the server may send ahead of a reader. It bounds both the memory of a list and one turn of decoding. */
 const STREAM_WINDOW = 2 * 1024 * 1024;
+/** The API server cuts a long answer into frames of between this and 4 KiB. */
+const FULL_FRAME_BYTES = 2048;
 const IDLE_MS = 30_000;
 /** Silence is counted in timer ticks, so that a stalled event loop is not taken for a dead connection. */
 const SILENT_TICKS = 5;
@@ -216,7 +219,11 @@ export class Http2Channel implements Channel {
 
 async function* read(stream: http2.ClientHttp2Stream, failure: () => unknown): AsyncGenerator<Buffer> {
   try {
-    yield* stream;
+    for await (const chunk of stream) {
+      yield chunk;
+      // More is likely on its way. After a turn of the event loop, all the frames of one poll come as one chunk.
+      if (chunk.length >= FULL_FRAME_BYTES) await setImmediate();
+    }
   } catch {
     throw failure();
   }
