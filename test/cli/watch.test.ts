@@ -136,6 +136,18 @@ test("the server's warning is printed once, however many requests bring it", asy
   expect((await cli.kill()).stderr.match(/^Warning.*/gm)).toEqual(['Warning: use gadgets']);
 });
 
+test('a watch of ReplicationControllers asks for no bookmarks, which Kubernetes 1.29 cannot put in a Table', async () => {
+  const proxy = await plane.proxy();
+  proxy.inject({ match: 'sendInitialEvents', respond: { status: 422 } });
+  const watches = () => proxy.requests.map(({ url }) => url).filter((url) => /^(?!.*sendInitial).*watch=/.test(url));
+  const cli = watch(['rc,cm'], proxy);
+  await expect.poll(watches).toHaveLength(2);
+  expect(watches().filter((url) => url.includes('allowWatchBookmarks=true'))).toEqual([
+    expect.stringContaining('configmaps'),
+  ]);
+  await cli.kill();
+});
+
 test('an object that cannot be printed is reported, and the others still are', async () => {
   const { crd, Widget } = widgets();
   const [namespace] = await Promise.all([freshNamespace(kube), plane.installCrd(crd)]);

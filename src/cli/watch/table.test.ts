@@ -7,6 +7,7 @@ import { clip, Grid, wrap } from './layout.ts';
 import { compareKeys, parseSortBy, sortKeyOf, sortValueOf } from './order.ts';
 import { SortedRows } from './sorted-rows.ts';
 import { fieldSelectorsOf } from './target.ts';
+import { summaryOf } from './view.ts';
 import { moved, type Place, viewportAt } from './viewport.ts';
 
 const MINUTE = 60_000;
@@ -131,4 +132,21 @@ test('paging through stacked tables shows every row, in either direction, and ne
     }
   });
   fc.assert(property, { seed: 1 });
+});
+
+test('no title, cell or label holds a control character', () => {
+  const columns = new Columns(Pod, { labelColumns: ['a'], showLabels: true });
+  const row = rowOf({ 'x\u009b': ['\u001b[2J'] }, { labels: { a: '\u202e' } });
+  expect([columns.titles(row), columns.cells(row, 0)]).toEqual([
+    ['X\\u009b', 'A', 'LABELS'],
+    ['[\\u001b[2J]', '\\u202e', 'a=\\u202e'],
+  ]);
+});
+
+test('a view is as fresh as the worst of its informers', () => {
+  const section = (state, since) => ({
+    informers: [{ size: 2, freshness: { state, since: new Date(since), reconnects: 1, relists: 0 } }],
+  });
+  const sections = [section('synced', 0), section('stale', 9), section('stale', 5), section('syncing', 1)];
+  expect(summaryOf(sections as never)).toMatchObject({ state: 'stale', since: new Date(5), size: 8, reconnects: 4 });
 });
