@@ -11,15 +11,18 @@ export interface WantedField {
   readonly value: string | undefined;
 }
 
-/** Reads `PATH` or `PATH=VALUE`. Quotes and spaces around the value are dropped, as kubectl drops them. */
-export function parseField(text: string): WantedField {
-  let parsed: ReturnType<typeof parsePath>;
+/** `parsePath`, with its errors as commander reports them. */
+export function parsePathArgument(text: string): ReturnType<typeof parsePath> {
   try {
-    parsed = parsePath(text);
+    return parsePath(text);
   } catch (error) {
     throw new InvalidArgumentError(toError(error).message);
   }
-  const { path, rest } = parsed;
+}
+
+/** Reads `PATH` or `PATH=VALUE`. Quotes and spaces around the value are dropped, as kubectl drops them. */
+export function parseField(text: string): WantedField {
+  const { path, rest } = parsePathArgument(text);
   if (!rest) return { text, path, value: undefined };
   const value = /^=(?!=)['"]*([^'"](?:.*[^'"])?)/s.exec(rest)?.[1];
   if (value) return { text, path, value: value.trim() };

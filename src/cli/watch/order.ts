@@ -1,9 +1,10 @@
 import { InvalidArgumentError } from 'commander';
 import { keyOf } from '../../api/key.ts';
 import type { KubeObject } from '../../api/object.ts';
-import { KinformError, toError } from '../../core/errors.ts';
+import { KinformError } from '../../core/errors.ts';
+import { parsePathArgument } from '../wait/field.ts';
 import { evaluate } from '../wait/jsonpath.ts';
-import { type Path, parsePath } from '../wait/jsonpath-parser.ts';
+import type { Path } from '../wait/jsonpath-parser.ts';
 
 /** What `--sort-by` found in an object. */
 export type SortValue = string | number | undefined;
@@ -15,14 +16,9 @@ export interface SortKey {
 }
 
 export function parseSortBy(text: string): Path {
-  let parsed: ReturnType<typeof parsePath>;
-  try {
-    parsed = parsePath(text);
-  } catch (error) {
-    throw new InvalidArgumentError(toError(error).message);
-  }
-  if (parsed.rest) throw new InvalidArgumentError('Write one JSONPath, such as .metadata.creationTimestamp.');
-  return parsed.path;
+  const { path, rest } = parsePathArgument(text);
+  if (rest) throw new InvalidArgumentError('Write one JSONPath, such as .metadata.creationTimestamp.');
+  return path;
 }
 
 /** The first value that `path` leads to. A quantity such as `500Mi` becomes its number. */
