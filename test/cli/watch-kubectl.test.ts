@@ -70,7 +70,7 @@ beforeAll(async () => {
       lastTimestamp: daysAgo(20),
     }),
     object('apps/v1', 'Deployment', 'web', { spec: { replicas: 0, selector, template } }),
-    object('apps/v1', 'StatefulSet', 'db', { spec: { replicas: 0, selector, template } }),
+    object('apps/v1', 'StatefulSet', 'db', { spec: { serviceName: 'db', replicas: 0, selector, template } }),
     object('apps/v1', 'DaemonSet', 'agent', { spec: { selector, template } }),
     object('batch/v1', 'Job', 'migrate', { spec: job }),
     object('batch/v1', 'CronJob', 'nightly', {
