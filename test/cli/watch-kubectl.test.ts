@@ -51,9 +51,9 @@ beforeAll(async () => {
   const status = { phase: 'Up and running', ready: 1e7, ratio: 0.25, paused: false, hosts: ['a', 'b'] };
   const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
   const items = [
-    object('v1', 'ConfigMap', 'large', { data: { size: '1Gi', text: 'v10' } }, { 'example.com/tier': 'web' }),
+    object('v1', 'ConfigMap', 'large', { data: { size: '1Gi', text: 'v3' } }, { 'example.com/tier': 'web' }),
     object('v1', 'ConfigMap', 'medium', { data: { size: '900Mi', text: 'v1' } }, { zone: 'a' }),
-    object('v1', 'ConfigMap', 'small', { data: { size: '1500k', text: 'v9' } }),
+    object('v1', 'ConfigMap', 'small', { data: { size: '1500k', text: 'v2' } }),
     object('v1', 'ConfigMap', 'unsized'),
     object('v1', 'Secret', 'token', { stringData: { token: 'secret' } }),
     object('v1', 'Service', 'web', { spec: { selector: { app: 'none' }, ports: [{ port: 80 }] } }),
