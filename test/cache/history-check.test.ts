@@ -135,6 +135,20 @@ describe('the rate limit', () => {
     t.expect([...new Set(errors)]).toEqual(['TooManyRequestsError']);
   });
 
+  test.concurrent('paces the comparison of each namespace with the server after a change of leader', async (t) => {
+    const namespaces = Array.from({ length: 21 }, (_, at) => `tenant-${at}`);
+    const { kube, factory } = await scene(t, { plane, factory: { namespaces } });
+    factory.informer(ConfigMap);
+    await factory.start();
+    kube.setRateLimit({ qps: 10, burst: 1 });
+    const began = performance.now();
+    const sent = [];
+    kube.onRequest(({ verb }) => verb === 'list' && sent.push(performance.now()));
+    factory.writes.catchUp();
+    await t.expect.poll(() => sent.length).toBeGreaterThanOrEqual(21);
+    t.expect(sent[20] - began).toBeGreaterThan(1900);
+  });
+
   test.concurrent('does not hold up the renewal of a watch that has run for its time', async (t) => {
     const { kube, factory, proxy } = await scene(t, { plane, client: { watchTimeoutMs: 2002 } });
     factory.informer(ConfigMap);

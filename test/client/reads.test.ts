@@ -10,7 +10,7 @@ describe.concurrent('a list from a resourceVersion', () => {
     const first = (await put('first')).metadata.resourceVersion;
     await fill(501);
     const from = (options) => kube.list(ConfigMap, { namespace, resourceVersion: first, ...options });
-    await t.expect.poll(async () => (await from({})).items.length, { timeout: 10_000 }).toBe(502);
+    await t.expect.poll(async () => (await from({})).items.length).toBe(502);
     t.expect(names((await from({ resourceVersionMatch: 'Exact' })).items)).toEqual(['first']);
     t.expect(names((await from({ limit: 10 })).items)).toEqual(['first']);
     await from({ resourceVersion: '0' });
