@@ -8,6 +8,7 @@ execSync('npx tsc -p tsconfig.build.json', { stdio: ['ignore', 2, 2] });
 chmodSync('dist/cli/main.js', 0o755);
 removeUnreachableDeclarations();
 // Imported late, since on a fresh clone it is setup.mjs that installs esbuild.
+await import('./compact-modules.mjs');
 await import('./bundle-vendor.mjs');
 
 /** Users can import only the entry points, and each file takes a block of their disk. */

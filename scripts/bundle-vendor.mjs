@@ -24,8 +24,9 @@ const { metafile } = await build({
   platform: 'node',
   target: 'node20.19',
   format: 'esm',
-  // Names are kept, for stack traces.
-  minifyWhitespace: true,
+  minify: true,
+  // For stack traces, and for errors that take their class's name.
+  keepNames: true,
   banner: { js: '// Third-party code. Its licences are in LICENSES.txt, in this folder.' },
   plugins: [importBuiltins],
   metafile: true,
