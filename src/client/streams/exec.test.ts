@@ -85,6 +85,17 @@ test.each([
   expect(requests).toHaveLength(1);
 });
 
+test.each([
+  ['pods "web" is forbidden: ', true],
+  [`pods "web" is forbidden: ValidatingAdmissionPolicy 'no-exec' with binding 'all' denied request`, false],
+])('the refusal %j gets advice on the verb create: %s', async (message, advised) => {
+  const body = JSON.stringify({ kind: 'Status', reason: 'Forbidden', message });
+  const { kube } = await scripted(undefined, { answer: `HTTP/1.1 403 Forbidden\r\n\r\n${body}` });
+  const error = await kube.exec('shop/web', ['ls']).catch((error) => error);
+  expect(error.message).toContain(message);
+  expect(error.message.includes('"create"')).toBe(advised);
+});
+
 test('with v4 a command runs, but not one that would wait for the end of its input', async () => {
   const { kube } = await scripted((socket) => socket.send(status(SUCCESS)), { protocol: V4 });
   expect(await kube.execOutput('shop/web', ['ls'])).toMatchObject({ exitCode: 0 });

@@ -47,7 +47,8 @@ export function connectionLost(action: Action, when: string, cause: Error | unde
 
 /** From Kubernetes 1.35 the server checks `create` after `get`, and its refusal does not name that verb. */
 export function withVerbAdvice(error: unknown): never {
-  if (error instanceof ForbiddenError && error.reason === 'Forbidden' && !fromWebhook(error)) {
+  const isByAuthorizer = error instanceof ForbiddenError && error.reason === 'Forbidden' && !fromWebhook(error);
+  if (isByAuthorizer && !/denied request|cannot impersonate/.test(error.message)) {
     error.message += `; ${error.action.resource} needs the verb "get", and from Kubernetes 1.35 also "create"`;
   }
   throw error;

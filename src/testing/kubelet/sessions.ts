@@ -20,7 +20,7 @@ export async function serveProcess(
   if (!wants('input')) stdin.finish();
   const output = (channel: number, wanted: boolean): Writable => (wanted ? channels.writable(channel) : discard());
   const stdout = output(PROCESS.stdout, wants('output'));
-  const stderr = tty ? output(PROCESS.stdout, wants('output')) : output(PROCESS.stderr, wants('error'));
+  const stderr = tty ? stdout : output(PROCESS.stderr, wants('error'));
   channels.listen(PROCESS.close, ([channel]) => {
     if (channels.protocol === V5 && channel === PROCESS.stdin) stdin.finish();
   });
