@@ -173,6 +173,26 @@ test('a Role with only pods/log sees the end of a log that is slow to read', asy
   expect(lines).toEqual(['one\n']);
 });
 
+test("the end of a stopped container's log is not taken from one response, which may be cut", async () => {
+  const { pod } = await loggingPod(({ write }) => write('one\ntwo\n', at(1)), { restartPolicy: 'Never' });
+  await plane.finishPod(pod);
+  const faults = [{ match: '/log', times: 2, respond: { status: 200, body: `${at(1)} one\n${at(1)} tw` } }];
+  const { lines, ended } = await following(pod, undefined, { faults });
+  await ended;
+  expect(lines).toEqual(['one\n', 'two\n']);
+});
+
+test('an orderly end does not excuse a deletion during the outage that follows it', async () => {
+  const { pod } = await loggingPod(({ write }) => write('one\ntwo\n', at(1)));
+  const first = { match: 'follow=true', times: 1, respond: { status: 200, body: `${at(1)} one\n` } };
+  const { ended, proxy } = await following(pod, undefined, {
+    faults: [first, { match: '/log', respond: { status: 503 } }],
+  });
+  await expect.poll(() => proxy.requests.some(({ status }) => status === 503)).toBe(true);
+  await kube.delete(Pod, pod, { gracePeriodSeconds: 0 });
+  await expect(ended).rejects.toThrow(NotFoundError);
+});
+
 test('sinceSeconds and timestamps hold across a break', async () => {
   const { pod, log } = await loggingPod(({ write }) => write('old\n', new Date(0)));
   const { sees, interrupt } = await following(pod, undefined, { sinceSeconds: 600, timestamps: true });
