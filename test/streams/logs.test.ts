@@ -1,6 +1,6 @@
 import { ForbiddenError, NotFoundError, Pod } from 'kinform';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { aborted, rejection, streamsPlane } from './plane.ts';
+import { aborted, plateau, rejection, streamsPlane } from './plane.ts';
 
 const { plane, kube, runningPod, kubectl, userWith, tunnelled } = await streamsPlane();
 
@@ -240,7 +240,7 @@ test('a log that is not read is not buffered, holds up no other request, and res
   await expect.poll(() => stream.read()).toBe(line);
   await plane.finishPod(pod);
   await client.get(Pod, pod);
-  expect(stream.readableLength).toBeLessThan(400);
+  expect(await plateau(() => stream.readableLength + 1)).toBeLessThan(400);
   proxy.cut();
   expect(await stream.toArray()).toHaveLength(799);
 });
