@@ -176,6 +176,7 @@ export class Requester {
     const { server, disableCompression } = this.#config;
     const headers: Record<string, string | readonly string[]> = { ...this.#headers, ...term?.headers };
     headers.accept = call.accept ?? 'application/json';
+    const watch = call.action.verb === 'watch';
     const isFullRead = call.action.verb === 'list' || call.query?.sendInitialEvents === true;
     if (isFullRead && !disableCompression) headers['accept-encoding'] = 'gzip';
     if (credential.authorization) headers.authorization = headerValue('authorization', credential.authorization);
@@ -188,15 +189,12 @@ export class Requester {
     let code = 0;
     try {
       const send = (): Promise<HttpResponse> =>
-        this.#transport.send(
-          { method, path, headers, body, upgrade, watch: call.action.verb === 'watch', ...control },
-          credential,
-        );
+        this.#transport.send({ method, path, headers, body, upgrade, watch, ...control }, credential);
       const response = await (trace ? trace(headers, send) : send());
       code = response.status;
       if (response.headers.warning) this.warnings.show(String(response.headers.warning), call.action);
       if (response.headers['content-encoding'] !== 'gzip') return response;
-      return { status: code, headers: response.headers, body: gunzipped(response.body, control.signal) };
+      return { status: code, headers: response.headers, body: gunzipped(response.body, control.signal, watch) };
     } finally {
       const durationMs = systemClock.monotonic() - startedAt;
       this.records.emit({ method, verb: call.action.verb, host: server.host, code, durationMs, throttledMs, retry });

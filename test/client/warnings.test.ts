@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
-import { ConfigMap, ValidatingWebhookConfiguration } from 'kinform';
+import { ConfigMap, Manager, ValidatingWebhookConfiguration } from 'kinform';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { freshNamespace, sharedPlane } from '../support/plane.ts';
 
@@ -84,9 +84,11 @@ test('with no logger, a warning goes to stderr as kubectl prints it', async () =
   expect(write).toHaveBeenCalledWith('Warning: unknown field "dta"\n');
 });
 
-test("a warning goes to the client's logger", async () => {
+test.for(['client', 'manager'])("a warning goes to the %s's logger", async (owner) => {
   const logger = { debug() {}, info() {}, warn: vi.fn(), error() {} };
-  await (await setUp({ logger })).create({ dta: {} });
+  const { kube, create } = await setUp(owner === 'client' ? { logger } : {});
+  if (owner === 'manager') new Manager(kube, { logger });
+  await create({ dta: {} });
   expect(logger.warn.mock.calls).toEqual([
     [expect.objectContaining({ verb: 'create', resource: 'configmaps' }), 'the server warns: unknown field "dta"'],
   ]);

@@ -117,7 +117,8 @@ function lagged(answer: Answer, lagMs: number, signal: AbortSignal): Answer {
 async function deliver({ status, headers, body, keepOpen }: Answer, { response, fault }: Exchange): Promise<void> {
   const { chunkBytes = Infinity, cutAfterBytes = Infinity } = fault;
   if (response instanceof Http2ServerResponse) response.writeHead(status, headers);
-  else response.writeHead(status, headers).flushHeaders();
+  // An empty write sends the headers byte for byte. On Node 20, flushHeaders would encode them as UTF-8 again.
+  else response.writeHead(status, headers).write(Buffer.alloc(0));
   let left = cutAfterBytes;
   for await (const chunk of left > 0 ? body : []) {
     for (let start = 0; start < chunk.length && left > 0; start += chunkBytes) {
