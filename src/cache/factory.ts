@@ -9,11 +9,10 @@ import { SharedInformer } from './informer.ts';
 import type { FactoryOptions, InformerOptions } from './options.ts';
 import { type AnyOptions, checkFactoryOptions, isSameQuery, mergeOptions, queryOf, settingsOf } from './settings.ts';
 import { SourceGroup } from './sources.ts';
+import { syncedWhileProgressing } from './sync-progress.ts';
 import type { Informer, WaitOptions } from './types.ts';
 import { checkWaitOptions } from './waiters.ts';
 import { WriteTracker } from './write-tracker.ts';
-
-const SYNC_TIMEOUT_MS = 120_000;
 
 /** `transform` must come before `indexes` in an options literal for the compiler to carry its type there. */
 type Options<From, Held extends KubeObject, Index extends string> = {
@@ -25,6 +24,8 @@ type Options<From, Held extends KubeObject, Index extends string> = {
 export class InformerFactory {
   /** @internal Lays writes over this factory's caches. */
   readonly writes: WriteTracker;
+  /** @internal How long a wait that names no `timeoutMs` lets the first lists make no progress. */
+  stalledSyncMs = 120_000;
   readonly #kube: Kube;
   readonly #informers = new Map<SharedInformer, SourceGroup>();
   #defaults: FactoryOptions;
@@ -78,11 +79,12 @@ export class InformerFactory {
 
   /**
    * Starts every informer, and resolves once all are synced. It rejects at once with a cause that waiting will not
-   * mend, such as a 403, or else after `timeoutMs` (default: 2 minutes). The informers keep trying until `stop`.
+   * mend, such as a 403, or else after `timeoutMs`. Without one, it gives up after 2 minutes in which a first list has
+   * got no further. The informers keep trying until `stop`.
    */
   async start(options: WaitOptions = {}): Promise<void> {
     checkWaitOptions(options);
-    const { signal, timeoutMs = SYNC_TIMEOUT_MS } = options;
+    const { signal, timeoutMs } = options;
     this.#checkRunning();
     signal?.throwIfAborted();
     if (!this.#unlisten) {
@@ -101,7 +103,7 @@ export class InformerFactory {
     this.#defaults = checkFactoryOptions({ ...this.#defaults, namespaces });
     const followers = [...this.#informers.keys()].filter((informer) => informer.followsFactory);
     for (const informer of followers) informer.rescope(this.#defaults.namespaces);
-    if (this.#unlisten) await this.#synced(followers, { ...options, timeoutMs: options.timeoutMs ?? SYNC_TIMEOUT_MS });
+    if (this.#unlisten) await this.#synced(followers, options);
   }
 
   /** Ends every watch. No handler is called after this call. A stopped factory cannot start again. */
@@ -115,7 +117,8 @@ export class InformerFactory {
     const scope = new Scope(signal);
     const synced = async (informer: SharedInformer): Promise<void> => {
       try {
-        await informer.synced({ signal: scope.signal, timeoutMs });
+        if (timeoutMs === undefined) await syncedWhileProgressing(informer, this.stalledSyncMs, scope.signal);
+        else await informer.synced({ signal: scope.signal, timeoutMs });
       } catch (error) {
         // One that was removed meanwhile is no longer waited for.
         if (!informer.stopped.aborted) throw error;

@@ -39,6 +39,8 @@ export class Store<T extends KubeObject> {
   resourceVersion: string | undefined;
   /** The last object to leave, as a witness of which history the server has. */
   lastDeleted: KubeObject | undefined;
+  /** The most objects that one full read has brought so far. A read that starts over must pass it to make progress. */
+  mostStaged = 0;
   /** Replaced, never changed, so that a handler may add or stop an informer. */
   observers: readonly StoreObserver<T>[] = [];
   readonly #transform: Transform | undefined;
@@ -142,6 +144,7 @@ export class Store<T extends KubeObject> {
         const same =
           old?.metadata.resourceVersion === object.metadata.resourceVersion && isDeepStrictEqual(old, object);
         staged.set(same ? old : object);
+        this.mostStaged = Math.max(this.mostStaged, staged.size);
       },
       commit: (resourceVersion) => this.#commit(staged, resourceVersion),
     };

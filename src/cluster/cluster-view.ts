@@ -21,7 +21,7 @@ export class ClusterView {
   readonly #nodes: NodeView | undefined;
   readonly #pods: PodView | undefined;
   readonly #attachments: Attachments | undefined;
-  readonly #syncTimeoutMs: number;
+  readonly #syncTimeoutMs: number | undefined;
   readonly #lifetime = new AbortController();
   #unlisten: (() => void) | undefined;
   /** The informers that the first `start` found. */
@@ -33,8 +33,9 @@ export class ClusterView {
     const syncTimeoutMs = checkDuration('syncTimeoutMs', options.syncTimeoutMs ?? 30_000, 1);
     const recheckMs = checkDuration('recheckMs', options.recheckMs ?? 10_000, 1);
     this.#kube = kube;
-    this.#syncTimeoutMs = syncTimeoutMs;
+    this.#syncTimeoutMs = options.syncTimeoutMs;
     this.factory = new InformerFactory(kube, { resyncMs, onError });
+    this.factory.stalledSyncMs = syncTimeoutMs;
     if (nodes) this.#nodes = new NodeView(this.factory.informer(Node, optionsOf(nodes)));
     if (pods) this.#pods = new PodView(this.factory.informer(Pod, optionsOf(pods)), kube.clock);
     if (!volumeAttachments) return;
@@ -70,11 +71,12 @@ export class ClusterView {
     this.#lifetime.signal.throwIfAborted();
     signal?.throwIfAborted();
     this.#unlisten ??= onAbort(this.#kube.closed, () => void this.stop());
-    const timeoutMs = this.#syncTimeoutMs;
     // A later call must not wait on the attachments' informer, which may have joined the factory by then.
     const synced = this.#required
-      ? Promise.all(this.#required.map((informer) => informer.synced({ signal, timeoutMs })))
-      : this.factory.start({ signal, timeoutMs });
+      ? Promise.all(
+          this.#required.map((informer) => informer.synced({ signal, timeoutMs: this.factory.stalledSyncMs })),
+        )
+      : this.factory.start({ signal, timeoutMs: this.#syncTimeoutMs });
     this.#required ??= this.factory.informers;
     await abortable(Promise.all([synced, this.#attachments?.start()]), signal);
     this.#lifetime.signal.throwIfAborted();

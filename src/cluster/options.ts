@@ -11,7 +11,7 @@ export interface ClusterViewOptions {
   readonly volumeAttachments?: Kind<VolumeAttachment>;
   /** Replay the caches to their subscribers this often. Default: never. */
   readonly resyncMs?: number | undefined;
-  /** How long `start` waits for the caches. Default: 30 s. */
+  /** How long `start` waits for the caches. Default: until a first list has got no further for 30 s. */
   readonly syncTimeoutMs?: number | undefined;
   /** While volume attachments are unavailable, try again this often. Default: 10 s. */
   readonly recheckMs?: number | undefined;

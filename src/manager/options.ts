@@ -37,7 +37,7 @@ export interface ManagerOptions extends Pick<FactoryOptions, 'namespaces' | 'res
   readonly preflight?: boolean | undefined;
   /** The manager is not ready while a cache has been stale for longer. Default: 30 s. */
   readonly maxStaleMs?: number | undefined;
-  /** How long the caches may take to sync at start. Default: 2 minutes. */
+  /** How long the caches may take to sync at start. Default: until a first list has got no further for 2 minutes. */
   readonly syncTimeoutMs?: number | undefined;
   /** How long a shutdown, or the handover of a shard, waits for work in progress. Default: 20 s. */
   readonly shutdownTimeoutMs?: number | undefined;
