@@ -15,8 +15,10 @@ export interface KubeObject {
 }
 
 /** An object still to be created: the server fills in its identity. */
-export type Draft<T extends KubeObject> = Omit<T, 'metadata'> & {
-  // Manifests that Go programs print, such as kubectl's, have `creationTimestamp: null`.
+export type Draft<T extends KubeObject> = Omit<T, 'metadata'> & { readonly metadata: ObjectMeta };
+
+/** A `Draft` that may have `creationTimestamp: null`, as the manifests that kubectl and other Go programs print do. */
+export type DraftInput<T extends KubeObject> = Omit<T, 'metadata'> & {
   readonly metadata: Omit<ObjectMeta, 'creationTimestamp'> & { readonly creationTimestamp?: string | null };
 };
 

@@ -1,7 +1,7 @@
 import type { Readable } from 'node:stream';
 import { Pod } from '../api/builtins.ts';
 import { nameOf, type ObjectRef } from '../api/key.ts';
-import type { Draft, KubeObject, Patch } from '../api/object.ts';
+import type { DraftInput, KubeObject, Patch } from '../api/object.ts';
 import type { CreatedFrom, Resource } from '../api/resource.ts';
 import type { MetadataOnly, Selected, SelectPath } from '../api/select.ts';
 import { type Clock, systemClock } from '../core/clock.ts';
@@ -84,7 +84,7 @@ export class Kube {
 
   async create<T extends KubeObject, Input extends KubeObject = T>(
     resource: Resource<T> & CreatedFrom<Input>,
-    object: NoInfer<Draft<Input>>,
+    object: NoInfer<DraftInput<Input>>,
     options: O.WriteOptions = {},
   ): Promise<T> {
     checkOptions('create', options);

@@ -1,7 +1,7 @@
 // The contract between a reconciler and the loop that runs it.
 
 import type { ObjectName, ObjectRef } from '../api/key.ts';
-import type { Draft, KubeObject, Patch } from '../api/object.ts';
+import type { DraftInput, KubeObject, Patch } from '../api/object.ts';
 import type { CreatedFrom, Resource } from '../api/resource.ts';
 import type { Informer, ListFilter } from '../cache/types.ts';
 import type { ApplyOptions, DeleteOptions, JsonPatchOperation, PatchOptions, WriteOptions } from '../client/options.ts';
@@ -135,7 +135,7 @@ export interface KeyContext {
   /** Creates an object, with the reconciled object as the owner. */
   create<R extends KubeObject, Input extends KubeObject = R>(
     resource: Resource<R> & CreatedFrom<Input>,
-    object: NoInfer<Draft<Input>>,
+    object: NoInfer<DraftInput<Input>>,
     options?: WriteOptions & OwnerOptions,
   ): Promise<R>;
   update<R extends KubeObject>(resource: Resource<R>, object: NoInfer<R>, options?: WriteOptions): Promise<R>;
