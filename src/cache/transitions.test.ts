@@ -30,10 +30,13 @@ test.each<[string, Step, Error, number, Step]>([
   expect(recover(step, error, failures)).toMatchObject({ next });
 });
 
-test.each([refusal(422), refusal(500, { reason: 'InternalError' }), new UnfinishedStreamError('')])(
-  'a server that cannot stream is no outage: %s',
-  (error) => expect(recover('stream', error, 0)).toEqual({ next: 'list', delayMs: 0, unsupported: true }),
-);
+test.each([
+  [refusal(422), Infinity],
+  [refusal(500, { message: 'the required storage feature RequestWatchProgress is disabled' }), Infinity],
+  [new UnfinishedStreamError(''), 600_000],
+])('a server that cannot stream is no outage: %s', (error, unsupportedMs) => {
+  expect(recover('stream', error, 0)).toEqual({ next: 'list', delayMs: 0, unsupportedMs });
+});
 
 test('streams that keep breaking give way to a list, and those that are turned away never do', () => {
   const next = (error) => recover('stream', error, 9, 3).next;

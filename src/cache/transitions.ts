@@ -22,8 +22,8 @@ export function isFullRead(step: Step): boolean {
 export interface Recovery {
   readonly next: Step;
   readonly delayMs: number;
-  /** The server cannot stream lists: this is no outage, and not worth trying again. */
-  readonly unsupported?: true;
+  /** The server seems unable to stream lists. This is no outage, and for this long it is not worth trying again. */
+  readonly unsupportedMs?: number;
   /** A streaming list failed in a way that may be due to its length. */
   readonly brokenStream?: true;
 }
@@ -36,10 +36,13 @@ const BACKOFF = { baseMs: 100, maxMs: 8000 };
 export const MAX_DISPUTED = 5;
 /** A link may be unable to carry one long answer, so after this many streaming lists have broken, the next read is a list. */
 const MAX_BROKEN_STREAMS = 4;
+/** Some servers never finish a streaming list, but a passing fault looks the same, so streaming is tried again later. */
+const UNFINISHED_PAUSE_MS = 600_000;
 
 /** Where a failed step leads, after `failures` earlier failures in a row, of which `brokenStreams` broke a streaming list. */
 export function recover(step: Step, error: unknown, failures: number, brokenStreams = 0): Recovery {
-  if (step === 'stream' && cannotStream(error)) return { next: 'list', delayMs: 0, unsupported: true };
+  if (step === 'stream' && refusesStreaming(error)) return { next: 'list', delayMs: 0, unsupportedMs: Infinity };
+  if (error instanceof UnfinishedStreamError) return { next: 'list', delayMs: 0, unsupportedMs: UNFINISHED_PAUSE_MS };
   const toldMs = error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
   const delayMs = Math.max(toldMs, jitter(backoffMs(failures, BACKOFF)));
   if (step === 'stream' && isOutage(error) && !isTurnedAway(step, error)) {
@@ -59,9 +62,10 @@ export function recoverOptional(step: Step, error: unknown, disputed: number): R
   return { next: 'discover', delayMs: disputed === 0 ? 0 : backoffMs(disputed, BACKOFF) };
 }
 
-function cannotStream(error: unknown): boolean {
-  if (!(error instanceof ApiError)) return error instanceof UnfinishedStreamError;
-  return error.reason === 'InternalError' || [400, 406, 422].includes(error.code);
+/** A server whose etcd is too old refuses with a 500, which only its message tells from a passing one. */
+function refusesStreaming(error: unknown): boolean {
+  if (!(error instanceof ApiError)) return false;
+  return [400, 406, 422].includes(error.code) || error.message.includes('RequestWatchProgress is disabled');
 }
 
 /** Whether a full read failed before it began, so that another way of reading would have failed too. */

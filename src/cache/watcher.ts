@@ -17,15 +17,15 @@ import type { WatchHealth } from './watch-health.ts';
 
 /** A watch from an expired version is accepted, and refused in its first event. This long without one, it stands. */
 const SETTLE_MS = 250;
-/** A watch that lasts this long, or brings an event, has worked: the backoff starts over. */
+/** A watch that lasts this long or for all its time, or brings an event, has worked: the backoff starts over. */
 const HEALTHY_MS = 1000;
 /** The server's timeout covers a streaming list's objects too, so it gets this much more, and we end the watch ourselves. */
 const STREAM_ALLOWANCE_SECONDS = 3600;
 /** The server times a watch on its own clock, which may run a little faster than ours. */
 const CLOCK_SLACK_MS = 250;
 
-/** For each client, the API versions whose server cannot stream lists. */
-const unstreamable = new WeakMap<Kube, Set<string>>();
+/** For each client and API version, the monotonic time until which lists are not streamed. */
+const unstreamable = new WeakMap<Kube, Map<string, number>>();
 
 /** Keeps one store equal to the server, in one namespace or in all: a loop over named steps. */
 export class Watcher {
@@ -48,7 +48,8 @@ export class Watcher {
   #unserved = false;
   /** See `recoverOptional`. */
   #disputed = 0;
-  #streamRefused = false;
+  /** Set from a streaming list's failure until the list that follows it has ended. See `Recovery`. */
+  #unsupportedMs: number | undefined;
   /** Set by a full read, until a watch goes on from it. */
   #justListed = false;
   /** Counts calls of `relist`, and how many of them the read under way covers. */
@@ -113,7 +114,8 @@ export class Watcher {
     }
     switch (this.#step) {
       case 'stream': {
-        if (unstreamable.get(this.#kube)?.has(this.#resource.apiVersion)) return 'list';
+        if (systemClock.monotonic() < (unstreamable.get(this.#kube)?.get(this.#resource.apiVersion) ?? 0))
+          return 'list';
         if (this.#health.lists > 0 || this.#failures > 0) await reader.pace(signal);
         const seconds = reader.watchSeconds();
         const timeoutSeconds = seconds + STREAM_ALLOWANCE_SECONDS;
@@ -124,13 +126,7 @@ export class Watcher {
           this.#step = 'watch';
           if (this.#asked > this.#covered) return 'watch';
           attempt.deadline(systemClock, seconds * 1000, () => RENEW);
-          return await this.#follow(batches, snapshot.rest, signal);
-        } catch (error) {
-          if (error !== RENEW) throw error;
-          this.#failures = 0;
-          this.#ranOut = true;
-          this.#health.paused('renewing the watch');
-          return 'verify';
+          return await this.#follow(batches, snapshot.rest, systemClock.monotonic() + seconds * 1000, signal);
         } finally {
           await batches.return();
         }
@@ -149,9 +145,7 @@ export class Watcher {
         const endsAt = systemClock.monotonic() + timeoutSeconds * 1000;
         const batches = reader.watch({ ...selection, signal, timeoutSeconds, resourceVersion: store.resourceVersion });
         await batches.next();
-        const next = await this.#follow(batches, [], signal);
-        this.#ranOut = systemClock.monotonic() >= endsAt - CLOCK_SLACK_MS;
-        return next;
+        return this.#follow(batches, [], endsAt, signal);
       }
       case 'discover':
         if (await this.#presence?.isServed(signal)) {
@@ -181,10 +175,12 @@ export class Watcher {
 
   async #commit({ stage, resourceVersion }: Snapshot, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    if (this.#streamRefused) {
+    if (this.#unsupportedMs) {
       // Only now is it known that the refusal was of streaming, and not of a selector.
-      unstreamable.set(this.#kube, (unstreamable.get(this.#kube) ?? new Set<string>()).add(this.#resource.apiVersion));
+      const until = unstreamable.get(this.#kube) ?? new Map<string, number>();
+      unstreamable.set(this.#kube, until.set(this.#resource.apiVersion, systemClock.monotonic() + this.#unsupportedMs));
     }
+    this.#unsupportedMs = undefined;
     this.#justListed = true;
     this.#brokenStreams = 0;
     this.#notFound = 0;
@@ -194,8 +190,8 @@ export class Watcher {
     this.#health.listed(this.#covered, false);
   }
 
-  /** Applies an accepted watch's events until it ends. */
-  async #follow(batches: Batches, first: StreamEvent<KubeObject>[], signal: AbortSignal): Promise<Step> {
+  /** Applies an accepted watch's events until it ends, which it is due to do at the monotonic time `endsAt`. */
+  async #follow(batches: Batches, first: StreamEvent<KubeObject>[], endsAt: number, signal: AbortSignal): Promise<Step> {
     let worked = false;
     const work = (): void => {
       worked = true;
@@ -215,10 +211,14 @@ export class Watcher {
         work();
         live();
       }
+    } catch (error) {
+      if (error !== RENEW) throw error;
     } finally {
       for (const cancel of timers) cancel();
       await batches.return();
     }
+    this.#ranOut = systemClock.monotonic() >= endsAt - CLOCK_SLACK_MS;
+    if (this.#ranOut) work();
     if (!worked) throw new ConnectionError('the server ended the watch at once', true);
     this.#health.paused('renewing the watch');
     return 'verify';
@@ -248,7 +248,7 @@ export class Watcher {
       this.#health.paused('finding out whether the resource is still served');
       return sleep(systemClock, expected.delayMs, signal);
     }
-    const { next, delayMs, unsupported, brokenStream } = recover(
+    const { next, delayMs, unsupportedMs, brokenStream } = recover(
       this.#step,
       error,
       this.#failures,
@@ -257,12 +257,11 @@ export class Watcher {
     if (brokenStream) this.#brokenStreams++;
     this.#step = next;
     this.#justListed = false;
-    if (unsupported) {
+    this.#unsupportedMs = unsupportedMs;
+    if (unsupportedMs) {
       this.#logger.debug({ reason: error.message }, 'no streaming list; listing instead');
-      this.#streamRefused = true;
       return;
     }
-    this.#streamRefused = false;
     this.#failures++;
     if (!this.#presence && this.#health.state === 'syncing') suggestOptional(error, this.#resource);
     this.#logger.warn({ err: error, delayMs }, 'the watch is down');

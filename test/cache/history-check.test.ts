@@ -150,7 +150,7 @@ describe('the rate limit', () => {
   });
 
   test.concurrent('does not hold up the renewal of a watch that has run for its time', async (t) => {
-    const { kube, factory, proxy } = await scene(t, { plane, client: { watchTimeoutMs: 2002 } });
+    const { kube, factory, proxy } = await scene(t, { plane, client: { watchTimeoutMs: 1000 } });
     factory.informer(ConfigMap);
     await factory.start();
     kube.setRateLimit({ qps: 0.001, burst: 1 });

@@ -217,14 +217,16 @@ describe.concurrent('a refusal', () => {
 });
 
 describe.concurrent('a streaming list', () => {
-  const FAILED = { type: 'ERROR', object: { kind: 'Status', code: 500, reason: 'InternalError', message: 'old etcd' } };
+  const message =
+    'a watch stream was requested by the client but the required storage feature RequestWatchProgress is disabled';
+  const FAILED = { type: 'ERROR', object: { kind: 'Status', code: 500, reason: 'InternalError', message } };
   const ghost = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'ghost', uid: 'u', resourceVersion: '1' } };
 
   test.for([
     ['is refused', { status: 422 }],
-    ['fails in the stream', { status: 200, body: FAILED }],
+    ['is refused in the stream', { status: 200, body: FAILED }],
     ['never finishes', { status: 200, body: { type: 'ADDED', object: ghost }, keepOpen: true }],
-  ] as const)('that %s gives way to a list, for good', async ([, respond], t) => {
+  ] as const)('that %s gives way to a list, also for later reads', async ([, respond], t) => {
     const { factory, proxy, put } = await scene(t);
     await put('a');
     const streams = proxy.inject({ match: isStream, respond });

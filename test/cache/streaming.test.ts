@@ -7,7 +7,8 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createGzip, gzipSync } from 'node:zlib';
 import { ConfigMap, connect, InformerFactory } from 'kinform';
-import { describe, test } from 'vitest';
+import { describe, test, vi } from 'vitest';
+import { systemClock } from '../../src/core/clock.ts';
 import { record } from './scene.ts';
 
 const mapOf = (at) => ({
@@ -63,6 +64,11 @@ describe.concurrent('a streaming list', () => {
   test.for([
     ['a 429', 5, (response) => response.writeHead(429).end()],
     ['a 503', 5, (response) => response.writeHead(503).end()],
+    [
+      "a failure of the server's etcd",
+      2,
+      (response) => response.writeHead(200, JSON_TYPE).end(line('ERROR', { code: 500, reason: 'InternalError' })),
+    ],
     [
       'a lost connection',
       2,
@@ -138,6 +144,15 @@ describe.concurrent('a streaming list', () => {
     t.expect([kinds(), states]).toEqual([['stream'], ['syncing', 'synced']]);
   });
 
+  test('is followed by quiet watches of one second, which are no failures', async (t) => {
+    // The server's second began before the client had the headers.
+    const watch = (response) => setTimeout(() => response.end(), 850);
+    const stream = (response) => response.writeHead(200, JSON_TYPE).write(added(1) + closing(1));
+    const { maps, kinds } = await scripted(t, stream, { watch, client: { watchTimeoutMs: 1000 } });
+    await t.expect.poll(() => kinds().filter((kind) => kind === 'watch').length).toBeGreaterThan(2);
+    t.expect(maps.freshness).toMatchObject({ state: 'synced', reconnects: 0 });
+  });
+
   test('is followed by watches that may bring a backlog past their deadline', async (t) => {
     const watch = async (response, ignoreTimeout) => {
       ignoreTimeout();
@@ -155,6 +170,21 @@ describe.concurrent('a streaming list', () => {
     t.expect(kinds()).toEqual(['stream', 'check', 'watch']);
     await t.expect.poll(() => maps.freshness.reconnects).toBe(1);
   });
+});
+
+test.for([
+  ['is tried again some minutes after one did not finish', (response) => response.writeHead(200).flushHeaders(), 2],
+  ['is never tried again after a refusal', (response) => response.writeHead(422).end(), 1],
+])('a streaming list %s', async ([, fail, streams], t) => {
+  const { maps, kinds } = await scripted(t, (response, count) =>
+    count === 1 ? fail(response) : response.writeHead(200, JSON_TYPE).write(added(1) + closing(1)),
+  );
+  let skippedMs = 0;
+  const clock = vi.spyOn(systemClock, 'monotonic').mockImplementation(() => performance.now() + skippedMs);
+  t.onTestFinished(() => clock.mockRestore());
+  // A list in between must not put the next try off.
+  for (skippedMs of [400_000, 800_000]) await maps.relist();
+  t.expect(kinds().filter((kind) => kind === 'stream')).toHaveLength(streams);
 });
 
 test('a streaming list is not taken for stalled because the event loop was blocked', async (t) => {
