@@ -113,11 +113,16 @@ function cellsOf(text: string, headers: boolean): string[][] {
     });
 }
 
+/** kubectl's tables as a pipe gets them: with `-` for an empty cell, and no time of the last restart. */
+function forScripts(rows: string[][]): string[][] {
+  return rows.map((cells) => cells.map((cell) => cell.replace(/ \(\w+ ago\)$/, '') || '-'));
+}
+
 /** Returns the rows that both printed. */
 async function compare(args: string[]) {
   const headers = !(args.includes('--no-headers') || args.includes('-o=name'));
   const cli = kinformCli(['watch', ...args], plane);
-  const expected = cellsOf(await kubectl(['get', ...args]), headers);
+  const expected = forScripts(cellsOf(await kubectl(['get', ...args]), headers));
   await cli.waitFor('synced');
   const withoutEvent = () => cli.stdout.replace(/^(EVENT|ADDED) +/gm, '');
   await expect.poll(() => cellsOf(withoutEvent(), headers)).toEqual(expected);
@@ -125,17 +130,30 @@ async function compare(args: string[]) {
   return expected.map((cells) => cells.join(' | '));
 }
 
-const KINDS = 'po,cm,secrets,svc,sa,pvc,ev,deploy,sts,ds,jobs,cj,ing,leases,roles';
+const KINDS = 'po,cm,secrets,svc,sa,pvc,deploy,sts,ds,jobs,cj,ing,leases,roles';
 
-test.each([[[]], [['-o=wide']]])('17 kinds in one watch, with %j', async (flags) => {
+test.each([[[]], [['-o=wide']]])('16 kinds in one watch, with %j', async (flags) => {
   const kinds = [KINDS, bare.crd.metadata.name, printed.crd.metadata.name].join();
   const rows = await compare([kinds, `-n=${namespace}`, `-l=suite=${namespace}`, ...flags]);
-  expect(rows.filter((row) => /^(NAME|LAST SEEN) /.test(row))).toHaveLength(17);
-  expect(rows[1]).toMatch(/^pod\/web \| 0\/1 \| Init:CrashLoopBackOff \| 4 \(10d ago\) \| young/);
-  expect(rows.join('\n')).toMatch(
-    /^20d \| Warning \| BackOff \| pod\/web .* Back-off restarting failed container\.\.\./m,
-  );
+  expect(rows.filter((row) => row.startsWith('NAME '))).toHaveLength(16);
+  expect(rows[1]).toMatch(/^pod\/web \| 0\/1 \| Init:CrashLoopBackOff \| 4 \| young/);
   expect(rows.at(-1)).toMatch(/full \| Up and running \| 10000000 .* 12d$/);
+});
+
+test.each([[[]], [['-o=wide']]])("an Event's line has its name, and then kubectl's columns, with %j", async (flags) => {
+  const args = ['events', `-n=${namespace}`, `-l=suite=${namespace}`, ...flags];
+  const cli = kinformCli(['watch', ...args], plane);
+  const [titles, cells] = forScripts(cellsOf(await kubectl(['get', ...args]), true));
+  // With `-o wide`, kubectl has the name last.
+  const end = titles.indexOf('NAME') < 0 ? undefined : -1;
+  await expect
+    .poll(() => cellsOf(cli.stdout, true))
+    .toEqual([
+      ['EVENT', 'NAME', ...titles.slice(0, end)],
+      ['ADDED', 'web.1', ...cells.slice(0, end)],
+    ]);
+  expect(cli.lines[1]).toMatch(/ 20d +Warning +BackOff +pod\/web .* Back-off restarting failed container\.\.\./);
+  await cli.kill();
 });
 
 test.each([

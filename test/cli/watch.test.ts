@@ -116,7 +116,7 @@ test("a custom resource's values reach no format as control characters, and YAML
   expect(rows.lines.map((line) => line.split(/ +/))).toEqual([
     ['EVENT', 'NAMESPACE', 'NAME', 'PHASE\\u0007'],
     ['ADDED', namespace, 'a', 'x\\u001b]0;title\\u0007...'],
-    ['ADDED', namespace, 'b'],
+    ['ADDED', namespace, 'b', '-'],
   ]);
   await yaml.waitFor(/---\n.*type: ADDED\n/s);
   expect(yaml.lines.join('')).not.toMatch(/[\p{Cc}\u202e]/u);

@@ -14,6 +14,8 @@ export interface ColumnOptions {
   /** The labels that each get a column. */
   readonly labelColumns?: readonly string[] | undefined;
   readonly showLabels?: boolean | undefined;
+  /** For a script that splits lines on spaces: NAME leads for every kind, no cell is empty, and RESTARTS is a number. */
+  readonly forScripts?: boolean | undefined;
 }
 
 /** For a server that gives no Table. */
@@ -25,7 +27,7 @@ const NAME_AND_AGE: readonly TableColumn[] = [
 /** A CRD gives its ages the type `date`. The built-in kinds call theirs strings. */
 const AGE_COLUMNS = ['Age', 'Last Seen', 'First Seen', 'Last Schedule'];
 /** As in a pod's `3 (5m ago)`. */
-const LAST_RESTART = /(?<=^\d+ \()\w+(?= ago\)$)/;
+const LAST_RESTART = /(?<=^\d+) \((\w+) ago\)$/;
 
 /** The columns of one resource. Every text that it gives is safe for a terminal. */
 export class Columns {
@@ -38,9 +40,10 @@ export class Columns {
   }
 
   titles(row: TableRow): string[] {
-    const { showNamespace, labelColumns = [], showLabels } = this.#options;
+    const { showNamespace, labelColumns = [], showLabels, forScripts } = this.#options;
     return [
       ...(showNamespace ? ['Namespace'] : []),
+      ...(forScripts ? ['Name'] : []),
       ...columnsOf(row).flatMap((column) => (this.#shows(column) ? column.name : [])),
       ...labelColumns.map((label) => label.slice(label.lastIndexOf('/') + 1)),
       ...(showLabels ? ['Labels'] : []),
@@ -49,7 +52,7 @@ export class Columns {
 
   /** The cells of `row` at the wall time `now`, to stand under the titles of the row `under`. */
   cells(row: TableRow, now: number, under: TableRow = row): string[] {
-    const { showNamespace, labelColumns = [], showLabels } = this.#options;
+    const { showNamespace, labelColumns = [], showLabels, forScripts } = this.#options;
     const labels = new Map(Object.entries(row.metadata.labels ?? {}));
     const own = columnsOf(row);
     const cell = (column: TableColumn, at: number): string =>
@@ -57,10 +60,11 @@ export class Columns {
     const pairs = (): string[] => [...labels.keys()].sort().map((key) => `${key}=${labels.get(key)}`);
     return [
       ...(showNamespace ? [row.metadata.namespace ?? ''] : []),
+      ...(forScripts ? [this.#name(row.metadata.name)] : []),
       ...columnsOf(under).flatMap((column, at) => (this.#shows(column) ? cell(column, at) : [])),
       ...labelColumns.map((label) => labels.get(label) ?? ''),
       ...(showLabels ? [pairs().join() || '<none>'] : []),
-    ].map((text) => terminalSafe(text.replace(/[\n\r\f].*/s, '...')));
+    ].map((text) => terminalSafe(text.replace(/[\n\r\f].*/s, '...')) || (forScripts ? '-' : ''));
   }
 
   /**
@@ -74,8 +78,13 @@ export class Columns {
     return !isDeepStrictEqual(before.columns, after.columns) || isDeepStrictEqual(timeless(before), timeless(after));
   }
 
-  #shows({ wide }: TableColumn): boolean {
+  #shows({ wide, format }: TableColumn): boolean {
+    if (format === 'name' && this.#options.forScripts) return false;
     return !wide || this.#options.wide === true;
+  }
+
+  #name(name: string): string {
+    return this.#options.showKind ? typedName(this.#resource, name) : name;
   }
 
   #cell(row: TableRow, at: number, now: number): string {
@@ -84,10 +93,13 @@ export class Columns {
     const createdAt = Date.parse(row.metadata.creationTimestamp ?? '');
     const isPlain = row.columns.length === 0;
     const text = isPlain ? row.metadata.name : textOf(row.cells[at]);
-    if (column.format === 'name') return this.#options.showKind ? typedName(this.#resource, text) : text;
+    if (column.format === 'name') return this.#name(text);
     if (isPlain) return Number.isNaN(createdAt) ? '<unknown>' : kubectlAge(now - createdAt);
     const elapsedMs = now - row.receivedAt;
-    if (column.name === 'Restarts') return text.replace(LAST_RESTART, (since) => advanced(since, elapsedMs));
+    if (column.name === 'Restarts') {
+      const { forScripts } = this.#options;
+      return text.replace(LAST_RESTART, (_, since) => (forScripts ? '' : ` (${advanced(since, elapsedMs)} ago)`));
+    }
     if (!this.#isAge(row, column)) return text;
     return advanced(text, elapsedMs, (column.name === 'Age' && row.receivedAt - createdAt) || 0);
   }

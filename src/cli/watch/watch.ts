@@ -66,15 +66,17 @@ async function outputOf(
       open: () => eventLines(sections, { json: jsonFormat, name: nameFormat, yaml: yamlFormat() }[output]),
     };
   }
+  const { stdin, stdout } = process;
+  const forScripts = !isInteractive(stdout);
   const options = { wide: output === 'wide', showLabels, labelColumns, showKind: showKind || watched.length > 1 };
   const sections = watched.map((each) => {
     return tableSection(factory, each, {
       ...options,
+      forScripts,
       showNamespace: each.resource.namespaced && namespaces?.length !== 1,
     });
   });
-  const { stdin, stdout } = process;
-  if (!isInteractive(stdout)) return { sections, open: () => eventLines(sections, rowFormat(clock, headers)) };
+  if (forScripts) return { sections, open: () => eventLines(sections, rowFormat(clock, headers)) };
   const { LiveTable } = await import('./live-table.ts');
   const keyboard = stdin.isTTY ? stdin : undefined;
   return { sections, open: () => new LiveTable(sections, { clock, terminal: stdout, keyboard, headers }) };
