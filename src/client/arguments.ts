@@ -1,6 +1,5 @@
 // Refuses the slips that JavaScript lets through, and TypeScript too once the options are in a variable.
 import { checkKnown, checkOneOf } from '../core/options.ts';
-import { CONNECT_OPTIONS } from './connect-options.ts';
 import type { DeleteOptions, WriteOptions } from './options.ts';
 
 const REQUEST = ['signal', 'timeoutMs', 'throttle', 'retry', 'guard'];
@@ -10,7 +9,10 @@ const DELETE = [...REQUEST, 'preconditions', 'propagationPolicy', 'gracePeriodSe
 const RAW = [...REQUEST, 'method', 'query', 'body'];
 
 const KNOWN = {
-  connect: CONNECT_OPTIONS,
+  connect: [
+  ...['kubeconfig', 'kubeconfigText', 'context', 'server', 'impersonate', 'serviceAccountDir', 'fieldManager'],
+  ...['logger', 'onWarning', 'clock', 'rateLimit', 'requestTimeoutMs', 'watchTimeoutMs', 'healthTimeoutMs'],
+],
   get: [...REQUEST, 'subresource'],
   list: [
     ...[...SELECTION, 'select', 'metadataOnly', 'limit', 'continue', 'resourceVersion', 'resourceVersionMatch'],

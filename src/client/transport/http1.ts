@@ -7,7 +7,7 @@ import { systemClock } from '../../core/clock.ts';
 import { KinformError, TimeoutError, toError } from '../../core/errors.ts';
 import { ConnectionError } from '../errors.ts';
 import { type Channel, type HttpRequest, type HttpResponse, MAX_RESPONSE_HEADERS } from './http.ts';
-import { lostEtcd } from './probe.ts';
+import { lostEtcd } from './monitor.ts';
 import { SocketPool } from './socket-pool.ts';
 
 /** A socket takes a body of up to this many bytes at once. A longer one may have to wait for the network. */

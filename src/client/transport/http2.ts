@@ -8,8 +8,7 @@ import { LimitError, toError } from '../../core/errors.ts';
 import { MAX_SELECTOR_LENGTH } from '../../core/limits.ts';
 import { ConnectionError } from '../errors.ts';
 import { type Channel, type HttpRequest, type HttpResponse, MAX_RESPONSE_HEADERS } from './http.ts';
-import { Monitor, TICK_MS } from './monitor.ts';
-import { lostEtcd } from './probe.ts';
+import { lostEtcd, Monitor, TICK_MS } from './monitor.ts';
 
 const MAX_STREAMS = 100;
 /** What the server may send ahead of a reader. It bounds both the memory of a list and one turn of decoding. */

@@ -1,6 +1,9 @@
 // A server that has lost etcd answers PING and keeps its watches open, so only a probe tells it from a quiet one.
-import type { HttpRequest } from './http.ts';
+import { readBytes } from '../body.ts';
+import type { HttpRequest, HttpResponse } from './http.ts';
 
+/** Every user may read this. The check that is left out would wait for etcd a second time. */
+export const PROBE_PATH = '/readyz?exclude=etcd-readiness';
 /** Times are counted in ticks, so that a stalled event loop is not taken for a slow server. */
 export const TICK_MS = 500;
 /** A request that has no response after this many ticks leads to a probe. */
@@ -16,6 +19,14 @@ const PATIENT_TICKS = 8;
 const MAX_TIMEOUTS = 3;
 /** While this much arrives in a tick, the probe's answer may just be queued behind it. */
 const BUSY_BYTES = 16 * 1024;
+
+/**
+ * Whether the answer to a probe says that the server cannot reach etcd. Nothing else counts against it: a server that
+ * fails another check may serve well, and a proxy may hide the path.
+ */
+export async function lostEtcd(response: HttpResponse): Promise<boolean> {
+  return /^\[-\]etcd /m.test(String(await readBytes(response)));
+}
 
 export interface Monitored {
   /** Resolves with whether the server says that it has lost etcd. */

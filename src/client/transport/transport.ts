@@ -7,7 +7,7 @@ import { Failover } from './failover.ts';
 import type { Channel, HttpRequest, HttpResponse } from './http.ts';
 import { Http1Channel, probeSocket } from './http1.ts';
 import { Http2Channel } from './http2.ts';
-import { PROBE_PATH } from './probe.ts';
+import { PROBE_PATH } from './monitor.ts';
 import type { Dialer } from './race.ts';
 
 const MAX_GUARDED_DIALS = 8;

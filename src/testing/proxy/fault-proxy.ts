@@ -9,7 +9,7 @@ import { createSecureContext, type TLSSocket } from 'node:tls';
 import type { Kube } from '../../client/client.ts';
 import type { ConnectOptions } from '../../client/options.ts';
 import { MAX_RESPONSE_HEADERS } from '../../client/transport/http.ts';
-import { PROBE_PATH } from '../../client/transport/probe.ts';
+import { PROBE_PATH } from '../../client/transport/monitor.ts';
 import type { Access, Endpoint, Identity } from '../access.ts';
 import type { KeyPair } from '../authority.ts';
 import { LOOPBACK } from '../ports.ts';

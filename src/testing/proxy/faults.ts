@@ -1,4 +1,4 @@
-import { PROBE_PATH } from '../../client/transport/probe.ts';
+import { PROBE_PATH } from '../../client/transport/monitor.ts';
 import { checkCount, checkDuration } from '../../core/numbers.ts';
 
 /** A request that reached a proxy. */
@@ -29,8 +29,10 @@ export interface ScriptedResponse {
 
 /** What to do to some requests. Where several faults match one, the oldest applies. */
 export interface Fault {
-  /** Text that the URL contains, a pattern for it, or a test. Default: every request.
-   * A client's own health probes are matched only by `'/readyz'`. */
+  /**
+   * Text that the URL contains, a pattern for it, or a test. Default: every request.
+   * A client's own health probes are matched only by `'/readyz'`.
+   */
   readonly match?: string | RegExp | ((request: ProxiedRequest) => unknown) | undefined;
   /** How many requests to affect. Default: all, until the fault is removed. */
   readonly times?: number | undefined;
