@@ -54,6 +54,19 @@ describe.concurrent('a health probe', () => {
     await kube.patch(ConfigMap, map, {}, { guard: () => {} });
   });
 
+  test('that hangs on every connection does not hold a request for the whole search', async (t) => {
+    const { kube, proxy, factory, put } = await scene(t);
+    factory.informer(ConfigMap);
+    await factory.start();
+    const map = await put('a');
+    const probes = proxy.inject({ match: '/readyz', hang: true });
+    proxy.inject({ match: 'configmaps/a', times: 1, respond: { status: 500 } });
+    await kube.get(ConfigMap, map);
+    // The search has begun, and it lasts 10 s.
+    await t.expect.poll(() => probes.hits).toBeGreaterThan(1);
+    t.expect(await kube.get(ConfigMap, map, { timeoutMs: 9000 })).toEqual(map);
+  });
+
   test('is made on each new connection of guarded writes, once one of them has met a 504', async (t) => {
     const { kube, proxy, put } = await scene(t);
     const map = await put('a');

@@ -10,6 +10,8 @@ const DISTRUST_MS = 300_000;
 const USUAL_GAPS_MS = [1000, 2000, 4000];
 /** All of these fit in what is left of a default Lease's renew deadline after one renewal has timed out. */
 const DISTRUSTING_GAPS_MS = [400, 400, 400, 400, 400, 400, 400];
+/** Past this many dials at once, as for a thousand HTTP/1.1 watches, they slow each other, and spare ones only add load. */
+const MAX_RACES = 32;
 /** Between two searches that find nothing better, as when there is one server, or etcd is down for all. */
 const SEARCH_BACKOFF = { baseMs: 1000, maxMs: 30_000 };
 
@@ -21,6 +23,7 @@ export class Failover {
   /** Until then no connection is probed, since the last ones all failed. */
   #unprobedUntil = -Infinity;
   #failedSearches = 0;
+  #races = 0;
 
   constructor(healthTimeoutMs: number) {
     this.#connectTimeoutMs = Math.min(CONNECT_TIMEOUT_MS, healthTimeoutMs);
@@ -73,10 +76,12 @@ export class Failover {
     const ms = this.#connectTimeoutMs;
     const scope = new Scope(parent);
     scope.deadline(systemClock, ms, () => new Error(`no answer within ${ms} ms`));
+    // With jitter, or races in step with a round-robin balancer would each get the same server every time.
+    const gapsMs = probed ? DISTRUSTING_GAPS_MS.map(jitter) : USUAL_GAPS_MS;
     try {
-      // With jitter, or races in step with a round-robin balancer would each get the same server every time.
-      return await race(dialer, probed ? DISTRUSTING_GAPS_MS.map(jitter) : USUAL_GAPS_MS, probed, scope.signal);
+      return await race(dialer, ++this.#races > MAX_RACES ? [] : gapsMs, probed, scope.signal);
     } finally {
+      this.#races--;
       scope.dispose();
     }
   }

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { setTimeout } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
 import { abortable } from '../../core/abort.ts';
 import type { ClusterConfig, Credential } from '../config/config.ts';
@@ -11,6 +12,8 @@ import { PROBE_PATH } from './monitor.ts';
 import type { Dialer } from './race.ts';
 
 const MAX_GUARDED_DIALS = 8;
+/** A server may serve well while only its probes hang. This leaves a default Lease's renewal a second to get through. */
+const SEARCH_WAIT_MS = 4000;
 
 /** A connection being opened. It is given up when its last waiter leaves. */
 interface Opening {
@@ -59,7 +62,10 @@ export class Transport {
       if (!this.#guarded?.available) this.#guarded = this.#add(this.#http1(credential, MAX_GUARDED_DIALS));
       return this.#guarded.send(request);
     }
-    if (this.#search) await abortable(this.#search.done, request.signal);
+    if (this.#search) {
+      const waited = setTimeout(SEARCH_WAIT_MS, undefined, { ref: false });
+      await abortable(Promise.race([this.#search.done, waited]), request.signal);
+    }
     for (;;) {
       request.signal.throwIfAborted();
       for (const channel of this.#channels)
