@@ -201,6 +201,8 @@ export class Kube {
     command: readonly string[],
     options: S.ExecOutputOptions = {},
   ): Promise<S.ExecOutput> {
+    // An input stream that fails during the import must not end the process. The call reports its error.
+    (options.input as Partial<Readable> | undefined)?.on?.('error', () => {});
     return (await import('./streams/exec.ts')).execOutput(this, ref, command, options);
   }
 
