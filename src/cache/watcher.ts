@@ -191,7 +191,12 @@ export class Watcher {
   }
 
   /** Applies an accepted watch's events until it ends, which it is due to do at the monotonic time `endsAt`. */
-  async #follow(batches: Batches, first: StreamEvent<KubeObject>[], endsAt: number, signal: AbortSignal): Promise<Step> {
+  async #follow(
+    batches: Batches,
+    first: StreamEvent<KubeObject>[],
+    endsAt: number,
+    signal: AbortSignal,
+  ): Promise<Step> {
     let worked = false;
     const work = (): void => {
       worked = true;

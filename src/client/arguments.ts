@@ -10,9 +10,9 @@ const RAW = [...REQUEST, 'method', 'query', 'body'];
 
 const KNOWN = {
   connect: [
-  ...['kubeconfig', 'kubeconfigText', 'context', 'server', 'impersonate', 'serviceAccountDir', 'fieldManager'],
-  ...['logger', 'onWarning', 'clock', 'rateLimit', 'requestTimeoutMs', 'watchTimeoutMs', 'healthTimeoutMs'],
-],
+    ...['kubeconfig', 'kubeconfigText', 'context', 'server', 'impersonate', 'serviceAccountDir', 'fieldManager'],
+    ...['logger', 'onWarning', 'clock', 'rateLimit', 'requestTimeoutMs', 'watchTimeoutMs', 'healthTimeoutMs'],
+  ],
   get: [...REQUEST, 'subresource'],
   list: [
     ...[...SELECTION, 'select', 'metadataOnly', 'limit', 'continue', 'resourceVersion', 'resourceVersionMatch'],

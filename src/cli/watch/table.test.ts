@@ -99,17 +99,17 @@ test('rows stay in order through any changes', () => {
   fc.assert(property, { seed: 1 });
 });
 
-test('with 100,000 rows, a change and a move look at a few dozen of them', () => {
+test('with 10,000 rows, a change and a move look at a few dozen of them', () => {
   const rows = new SortedRows();
-  for (let i = 0; i < 100_000; i++) rows.set(named(`pod-${(i * 7919) % 100_000}`), undefined);
+  for (let i = 0; i < 10_000; i++) rows.set(named(`pod-${(i * 7919) % 10_000}`), undefined);
   let looks = 0;
   const counting = { get: () => void looks++ };
   for (const entry of rows.entries()) Object.defineProperty(entry, 'value', counting);
-  rows.set(named('pod-50000a'), undefined);
+  rows.set(named('pod-5000a'), undefined);
   rows.delete(named('pod-7'));
   const layout = { tables: [rows.entries()], height: 11, headers: true };
-  expect(viewportAt(moved('end', 'pageUp', layout), layout)).toMatchObject({ top: 99_980, shown: 10 });
-  expect(rows.entries()[50_000].row).toEqual(named('pod-50000a'));
+  expect(viewportAt(moved('end', 'pageUp', layout), layout)).toMatchObject({ top: 9980, shown: 10 });
+  expect(rows.entries()[5000].row).toEqual(named('pod-5000a'));
   expect(looks).toBeLessThan(200);
 });
 

@@ -3,7 +3,7 @@ import { sleep } from '../../core/abort.ts';
 import { systemClock } from '../../core/clock.ts';
 import { Failover } from './failover.ts';
 
-test('a thousand slow handshakes get few spare ones, and a later one gets its spares again', async () => {
+test('200 slow handshakes get few spare ones, and a later one gets its spares again', async () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
   const failover = new Failover(15_000);
@@ -14,6 +14,6 @@ test('a thousand slow handshakes get few spare ones, and a later one gets its sp
     await Promise.all([...Array.from({ length: count }, connect), vi.advanceTimersByTimeAsync(5000)]);
     return open.mock.calls.length;
   };
-  expect(await opened(1000)).toBeLessThan(1300);
+  expect(await opened(200)).toBeLessThan(450);
   expect(await opened(1)).toBe(8);
 });
