@@ -1,20 +1,18 @@
 import { once } from 'node:events';
 import http2 from 'node:http2';
 import type { Socket } from 'node:net';
-import { setImmediate } from 'node:timers/promises';
 import { onAbort } from '../../core/abort.ts';
 import { every, systemClock } from '../../core/clock.ts';
 import { LimitError, toError } from '../../core/errors.ts';
 import { MAX_SELECTOR_LENGTH } from '../../core/limits.ts';
 import { ConnectionError } from '../errors.ts';
+import { inBursts } from './bursts.ts';
 import { type Channel, type HttpRequest, type HttpResponse, MAX_RESPONSE_HEADERS } from './http.ts';
 import { lostEtcd, Monitor, TICK_MS } from './monitor.ts';
 
 const MAX_STREAMS = 100;
 /** What the server may send ahead of a reader. It bounds both the memory of a list and one turn of decoding. */
 const STREAM_WINDOW = 2 * 1024 * 1024;
-/** The API server cuts a long answer into frames of between this and 4 KiB. */
-const FULL_FRAME_BYTES = 2048;
 const IDLE_MS = 30_000;
 /** Silence is counted in timer ticks, so that a stalled event loop is not taken for a dead connection. */
 const SILENT_TICKS = 5;
@@ -169,7 +167,7 @@ export class Http2Channel implements Channel {
         lift();
         const status = head[':status'] ?? 0;
         tracked?.answered(status);
-        resolve({ status, headers: head, body: read(stream, failure) });
+        resolve({ status, headers: head, body: read(stream, signal, failure) });
       });
     });
   }
@@ -216,13 +214,13 @@ export class Http2Channel implements Channel {
   }
 }
 
-async function* read(stream: http2.ClientHttp2Stream, failure: () => unknown): AsyncGenerator<Buffer> {
+async function* read(
+  stream: http2.ClientHttp2Stream,
+  signal: AbortSignal,
+  failure: () => unknown,
+): AsyncGenerator<Buffer> {
   try {
-    for await (const chunk of stream) {
-      yield chunk;
-      // More is likely on its way. After a turn of the event loop, all the frames of one poll come as one chunk.
-      if (chunk.length >= FULL_FRAME_BYTES) await setImmediate();
-    }
+    yield* inBursts(stream, signal);
   } catch {
     throw failure();
   }
