@@ -163,6 +163,46 @@ test.each([0, 2])('tailLines %i applies only at first, even if the first respons
   for (const { sees } of [direct, stalled]) await sees(...tail, '4\n', '5\n', '6\n');
 });
 
+test.each([0, 1])('tailLines %i holds when the log ends in an unfinished line', async (tailLines) => {
+  const { pod, log } = await loggingPod(({ write }) => [write('old\n', at(1)), write('loading', at(2))]);
+  const { lines, ended, interrupt } = await following(pod, reader, { tailLines });
+  await interrupt(() => [log.write(' done\n', at(3)), log.write('new\n', at(3)), log.end()]);
+  await ended;
+  expect(lines).toEqual([...['loading done\n'].slice(0, tailLines), 'new\n']);
+});
+
+test('a response may begin inside a line that was written in parts', async () => {
+  const { pod, log } = await loggingPod(({ write }) => [write('loading', at(1)), write(' done\nready\n', at(9))]);
+  const { lines, ended, sees, interrupt } = await following(pod, reader);
+  await sees('loading done\n', 'ready\n');
+  await interrupt(() => [log.write('more\n', at(10)), log.end()]);
+  await ended;
+  expect(lines).toEqual(['loading done\n', 'ready\n', 'more\n']);
+});
+
+test('a line that was cut, and then read whole, does not come again when the pod goes', async () => {
+  const { pod } = await loggingPod(({ write }) => write('one\ntwo\n', at(1)));
+  const cut = { match: 'follow=true', times: 1, respond: { status: 200, body: `${at(1)} one\n${at(1)} tw` } };
+  const { lines, ended, sees } = await following(pod, undefined, {
+    faults: [cut, { match: 'follow=true', respond: { status: 400 } }],
+  });
+  await sees('one\n', 'two\n');
+  await kube.delete(Pod, pod, { gracePeriodSeconds: 0 });
+  await expect(ended).rejects.toThrow(NotFoundError);
+  expect(lines).toEqual(['one\n', 'two\n']);
+});
+
+test("a stopped container's log ends even if the kubelet can follow no log", async () => {
+  const { pod } = await loggingPod(({ write }) => write('one\ntwo', at(1)), { restartPolicy: 'Never' });
+  await plane.finishPod(pod);
+  const body = 'failed to create fsnotify watcher: too many open files';
+  const faults = [{ match: 'follow=true', respond: { status: 200, body } }];
+  const { lines, ended, warnings } = await following(pod, undefined, { faults });
+  await ended;
+  expect(lines).toEqual(['one\n', 'two']);
+  expect(warnings).toContain('the kubelet cannot follow a log; trying again');
+});
+
 test('a Role with only pods/log sees the end of a log that is slow to read', async () => {
   const { pod, log } = await loggingPod(({ write }) => write('one\n'));
   const { lines, ended, sees, proxy } = await following(pod, reader);

@@ -18,6 +18,8 @@ const BACKOFF = { baseMs: 100, maxMs: 5000 };
 /** A kubelet ends the log of a stopped container as soon as it has sent it. No proxy's timeout is this short. */
 const AT_ONCE_MS = 1000;
 const ENDS_AT_ONCE = 2;
+/** A node that is out of inotify watches fails every follow. After so many, the pod's status alone ends the log. */
+const FAILED_FOLLOWS = 4;
 
 /** How one response went. */
 interface Pass {
@@ -80,9 +82,11 @@ class LogFollower {
   /** The container's restart count: when the log was last known to be this run's, and when the pod was last read. */
   #run = 0;
   #latestRun = 0;
-  /** The last followed response, if it ended in order and nothing has failed since. */
+  /** The last followed response, if it ended in order, and no failure and no line has come since. */
   #ending: Pass | undefined;
+  /** How many followed responses in a row ended at once with nothing new, and how many with a kubelet's error. */
   #endsAtOnce = 0;
+  #failedFollows = 0;
   /** How long the last response with no new line took, which is the time needed to send the old ones. */
   #replayMs = 0;
   #idleRounds = 0;
@@ -113,9 +117,12 @@ class LogFollower {
     } catch (error) {
       this.#noteBreak(error);
     }
-    if (mark && !this.#cursor.sinceTime) {
-      this.#cursor.advance(mark);
-      if (this.#options.tailLines) yield [mark];
+    if (mark && !this.#cursor.hasLine) {
+      const isWanted = this.#options.tailLines !== 0;
+      if (mark.text.endsWith('\n')) {
+        this.#cursor.advance(mark);
+        if (isWanted) yield [mark];
+      } else this.#cursor.startAt(isWanted ? mark.time : mark.time + 1n);
     }
     for (;;) {
       let state: RunState = 'unknown';
@@ -136,23 +143,27 @@ class LogFollower {
     const openedAt = systemClock.monotonic();
     const pass = yield* this.#read(response);
     const isBrief = systemClock.monotonic() - openedAt < AT_ONCE_MS + 2 * this.#replayMs;
-    const isOrderly = !pass.gap && !kubeletError(pass);
+    const error = kubeletError(pass);
+    if (error)
+      this.#kube.logger.warn({ ...this.#target.action, error }, 'the kubelet cannot follow a log; trying again');
+    this.#failedFollows = error ? this.#failedFollows + 1 : 0;
+    const isOrderly = !pass.gap && !error;
     if (!isBrief) this.#idleRounds = 0;
     this.#endsAtOnce = isBrief && isOrderly && pass.delivered === 0 ? this.#endsAtOnce + 1 : 0;
     if (isOrderly) this.#ending = pass;
-    else if (pass.delivered > 0) this.#ending = undefined;
   }
 
   /** Reads what the log holds by now, and returns whether the run is over and its log is delivered. */
   async *#catchUp(state: RunState): Lines<boolean> {
     if (state === 'gone') throw this.#missing('the pod was deleted or replaced before the end of its log was read');
-    const hasPlace = this.#cursor.sinceTime !== undefined;
-    if (!hasPlace && state === 'restarted') {
+    const { hasLine } = this.#cursor;
+    if (!hasLine && state === 'restarted') {
       if (this.#latestRun > this.#run + 1 || !(yield* this.#finishPrevious())) throw this.#missingRun();
       return true;
     }
     // The status lags behind the kubelet, so it counts only once a followed response has ended too.
-    const isOver = state === 'unknown' ? this.#endsAtOnce >= ENDS_AT_ONCE : state === 'stopped' && !!this.#ending;
+    const hasEnded = this.#ending !== undefined || this.#failedFollows >= FAILED_FOLLOWS;
+    const isOver = state === 'unknown' ? this.#endsAtOnce >= ENDS_AT_ONCE : state === 'stopped' && hasEnded;
     const askedAt = systemClock.monotonic();
     const pass = yield* this.#readToEnd({}, isOver);
     this.#replayMs = pass.delivered === 0 ? systemClock.monotonic() - askedAt : 0;
@@ -171,9 +182,9 @@ class LogFollower {
       }
     }
     const failure = kubeletError(pass);
-    if (failure && state !== 'running' && !pass.delivered && (!pass.found || !hasPlace)) throw this.#missing(failure);
+    if (failure && state !== 'running' && !pass.delivered && (!pass.found || !hasLine)) throw this.#missing(failure);
     if (!isOver || failure || (state === 'unknown' && pass.delivered > 0)) return false;
-    yield* lastLine(pass);
+    yield* this.#lastLine(pass);
     return true;
   }
 
@@ -181,7 +192,7 @@ class LogFollower {
   async *#finishPrevious(): Lines<boolean> {
     try {
       const pass = yield* this.#readToEnd({ previous: true }, true);
-      if (pass.found) yield* lastLine(pass);
+      yield* this.#lastLine(pass);
       return pass.found;
     } catch (error) {
       if (isLogMissing(error)) return false;
@@ -204,11 +215,16 @@ class LogFollower {
   /** A deleted pod's log ends in order just before it goes. After a break, lines may have gone with it. */
   async *#endWithoutLog(error: unknown): Lines<void> {
     if (!this.#ending) throw error;
-    yield* lastLine(this.#ending);
+    yield* this.#lastLine(this.#ending);
   }
 
-  async *#read({ body, close }: Response): Lines<Pass> {
-    const splitter = new LineSplitter();
+  /** A container's last line may lack its newline. */
+  *#lastLine({ rest, found }: Pass): Generator<LogLine[]> {
+    const line = parseLine(rest);
+    if (line?.text && found && !this.#cursor.isBeforeStart(line)) yield [line];
+  }
+
+  async *#read({ body, splitter, close }: Response): Lines<Pass> {
     const replay = this.#cursor.replay();
     let delivered = 0;
     try {
@@ -222,9 +238,12 @@ class LogFollower {
           }
         } finally {
           // The cursor has passed these lines, so they are delivered even if the next one is refused.
-          delivered += lines.length;
-          if (lines.length > 0) this.#idleRounds = 0;
-          if (lines.length > 0) yield lines;
+          if (lines.length > 0) {
+            delivered += lines.length;
+            this.#idleRounds = 0;
+            this.#ending = undefined;
+            yield lines;
+          }
         }
       }
       this.#signal.throwIfAborted();
@@ -234,12 +253,12 @@ class LogFollower {
     }
   }
 
+  /** The first line of the tail, which may be unfinished. */
   async #firstLine(tailLines: number): Promise<LogLine | undefined> {
-    const { body, close } = await this.#open({ tailLines, sinceSeconds: this.#options.sinceSeconds });
-    const splitter = new LineSplitter();
+    const { body, splitter, close } = await this.#open({ tailLines, sinceSeconds: this.#options.sinceSeconds });
     try {
       for await (const chunk of body) for (const line of splitter.push(chunk)) return line;
-      return undefined;
+      return parseLine(splitter.rest);
     } finally {
       close();
     }
@@ -261,7 +280,8 @@ class LogFollower {
     const query = { container: this.#options.container, timestamps: true, ...more };
     try {
       const call = { ...this.#target, method: 'GET', accept: '*/*', query };
-      return { body: (await this.#kube.connection.open(call, scope.signal)).body, close };
+      const { body } = await this.#kube.connection.open(call, scope.signal);
+      return { body, splitter: new LineSplitter(Boolean(more.sinceTime ?? more.sinceSeconds)), close };
     } catch (error) {
       close();
       throw error;
@@ -308,6 +328,7 @@ class LogFollower {
 
 interface Response {
   readonly body: AsyncIterable<Buffer>;
+  readonly splitter: LineSplitter;
   readonly close: () => void;
 }
 
@@ -318,10 +339,4 @@ function isLogMissing(error: unknown): boolean {
 /** A kubelet that fails after its headers writes the error into the body, where it has no timestamp. */
 function kubeletError({ rest }: Pass): string | undefined {
   return /^\D/.test(rest) ? rest.slice(0, 300) : undefined;
-}
-
-/** A container's last line may lack its newline. */
-function* lastLine({ rest, found }: Pass): Generator<LogLine[]> {
-  const line = parseLine(rest);
-  if (line?.text && found) yield [line];
 }

@@ -28,6 +28,12 @@ export function parseLine(stamped: string): LogLine | undefined {
 export class LineSplitter {
   #parts: Buffer[] = [];
   #size = 0;
+  #mayLackTimestamp: boolean;
+
+  /** A kubelet filters each part of a line by its own time, so a filtered response can begin with a line's last part. */
+  constructor(isFiltered = false) {
+    this.#mayLackTimestamp = isFiltered;
+  }
 
   /** What has come since the last newline. */
   get rest(): string {
@@ -42,11 +48,14 @@ export class LineSplitter {
       if (this.#size > MAX_LINE_BYTES) throw new LimitError(`a log line is over the limit of ${MAX_LINE_BYTES} bytes`);
       if (chunk[end - 1] !== NEWLINE) return;
       const line = parseLine(this.rest);
-      if (!line) throw new DecodeError('a log line has no timestamp, so the log cannot be followed across breaks');
+      if (!line && !this.#mayLackTimestamp) {
+        throw new DecodeError('a log line has no timestamp, so the log cannot be followed across breaks');
+      }
+      this.#mayLackTimestamp = false;
       this.#parts = [];
       this.#size = 0;
       start = end;
-      yield line;
+      if (line) yield line;
     }
   }
 }
@@ -69,14 +78,29 @@ export interface Replay {
 export class LogCursor {
   #last: LogLine | undefined;
   #newest = 0n;
+  #start: bigint | undefined;
   #acceptsGap = false;
   /** For the latest times, how often each text has occurred. */
   readonly #counts = new Map<bigint, Map<string, number>>();
 
-  /** A whole second from which a response holds the last line and all later ones. Undefined before the first line. */
+  get hasLine(): boolean {
+    return this.#last !== undefined;
+  }
+
+  /** A whole second from which a response holds the last line and all later ones. Undefined at the log's beginning. */
   get sinceTime(): string | undefined {
-    if (!this.#last) return undefined;
-    return `${new Date(Number(this.#last.time / 1_000_000n) - OVERLAP_MS).toISOString().slice(0, 19)}Z`;
+    const time = this.#last?.time ?? this.#start;
+    if (time === undefined) return undefined;
+    return `${new Date(Number(time / 1_000_000n) - OVERLAP_MS).toISOString().slice(0, 19)}Z`;
+  }
+
+  /** Until the first line is delivered, those before `time` count as `old`. */
+  startAt(time: bigint): void {
+    this.#start = time;
+  }
+
+  isBeforeStart({ time }: LogLine): boolean {
+    return !this.#last && time < (this.#start ?? time);
   }
 
   advance(line: LogLine): void {
@@ -101,6 +125,7 @@ export class LogCursor {
         return left === 0;
       },
       judge: (line) => {
+        if (this.isBeforeStart(line)) return 'old';
         if (left > 0 && line.time <= this.#newest) {
           if (line.stamped === last?.stamped) left--;
           return 'old';
