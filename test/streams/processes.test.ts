@@ -165,6 +165,15 @@ describe('exec', () => {
     await expect.poll(() => outcome).toBe('broken');
   });
 
+  test('input that fails at once rejects the call, and starts no command', async () => {
+    let runs = 0;
+    const pod = await runningPod({ exec: () => ++runs });
+    const input = new PassThrough().destroy(new Error('no such file'));
+    await once(input, 'error');
+    await expect(kube.execOutput(pod, ['tee'], { input })).rejects.toThrow('no such file');
+    expect(await kube.execOutput(pod, ['tee'])).toMatchObject({ exitCode: 1 });
+  });
+
   test('output past the limit, and an abort, end the connection', async () => {
     const signals = [];
     const pod = await runningPod({

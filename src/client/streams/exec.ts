@@ -49,8 +49,10 @@ export async function execOutput(
   }
   checkCommand(command);
   const scope = new Scope(options.signal);
-  // A stream that fails while the connection is being opened would otherwise end the process.
-  (input as Partial<Readable> | undefined)?.on?.('error', (error) => scope.abort(error));
+  // If the input fails before the connection is open, the command must not start.
+  const source = input as Partial<Readable> | undefined;
+  if (source?.errored) scope.abort(source.errored);
+  source?.on?.('error', (error) => scope.abort(error));
   try {
     // With v4 a command would wait for the end of its input for ever, so it must not start.
     const started = start(kube, ref, command, { container, stdin, signal: scope.signal }, stdin ? [V5] : [V5, V4]);
@@ -79,7 +81,7 @@ export async function execOutput(
   } finally {
     scope.abort();
     scope.dispose();
-    (input as Partial<Readable> | undefined)?.destroy?.();
+    source?.destroy?.();
   }
 }
 
