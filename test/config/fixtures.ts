@@ -1,8 +1,9 @@
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { syncBuiltinESMExports } from 'node:module';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { onTestFinished } from 'vitest';
+import { onTestFinished, vi } from 'vitest';
 import { stringify } from 'yaml';
 
 /** A folder that lasts for one test. `write` saves text or bytes as they are, and anything else as YAML. */
@@ -58,4 +59,14 @@ export async function listen(server) {
     for (const socket of sockets) socket.destroy();
   });
   return server.address().port;
+}
+
+/** Replaces a function of one of Node's modules for one test, also for those who import it by name. */
+export function replaceBuiltin(module, name, replacement) {
+  const spy = vi.spyOn(module, name).mockImplementation(replacement);
+  syncBuiltinESMExports();
+  onTestFinished(() => {
+    spy.mockRestore();
+    syncBuiltinESMExports();
+  });
 }

@@ -1,9 +1,17 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, symlinkSync } from 'node:fs';
+import os from 'node:os';
 import { delimiter, relative } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { stringify } from 'yaml';
-import { execCredential, execOf, kubeconfigOf, pluginScript, scratch } from '../../../test/config/fixtures.ts';
+import {
+  execCredential,
+  execOf,
+  kubeconfigOf,
+  pluginScript,
+  replaceBuiltin,
+  scratch,
+} from '../../../test/config/fixtures.ts';
 import { systemClock } from '../../core/clock.ts';
 import { ConfigError } from '../../core/errors.ts';
 import { silentLogger } from '../../core/logger.ts';
@@ -37,6 +45,7 @@ test.each([
   ['an empty file', '# nothing yet\n---\n'],
   ['no policy', `${HEAD}# credentialPluginPolicy: DenyAll\naliases: [{name: g, command: get}]\n`],
   ['the older version', HEAD.replace('beta', 'alpha')],
+  ['a later version with no policy', `${HEAD.replace('v1beta1', 'v9')}aliases: []\n`],
   ['AllowAll', `${HEAD}credentialPluginPolicy: AllowAll\n`],
   ['an empty policy', `${HEAD}credentialPluginPolicy: ""\n`],
   ['a command', allowing({ command: 'absent' }, { command: 'plugin' })],
@@ -62,7 +71,7 @@ test.each([
   ['an indented key', `${HEAD}defaults:\n- command: get\n  credentialPluginPolicy: DenyAll\n`, 'at the top level'],
   ['a policy in a second document', `${HEAD}---\n${DENY}`, 'at the top level'],
   ['a policy in the older version', DENY.replace('beta', 'alpha'), 'at the top level'],
-  ['an unknown version', HEAD.replace('v1beta1', 'v9'), 'must have the "kind" Preference'],
+  ['a policy in an unknown version', DENY.replace('v1beta1', 'v9'), 'at the top level'],
   ['broken YAML', `${HEAD}\taliases: [`, 'not valid YAML'],
 ])('a plugin is refused with %s, and a user without one is not', async (_, kuberc, message) => {
   const { files, load, token } = setUp();
@@ -81,6 +90,17 @@ test('KUBERC names another file, which must exist, or turns kuberc off', async (
   }
   await expect(token(HEAD, undefined, { KUBERC: files.path('absent') })).rejects.toThrow('no such file');
   expect(await token(HEAD, { token: 'own' }, { KUBERC: files.path('absent') })).toBe('own');
+});
+
+test('a home that cannot be entered, or none at all, has no kuberc', async () => {
+  const { files, token } = setUp();
+  // Permissions do not stop root, but a link to itself does.
+  symlinkSync('loop', files.path('loop'));
+  expect(await token(undefined, undefined, { HOME: files.path('loop') })).toBe('bin');
+  replaceBuiltin(os, 'homedir', () => {
+    throw new Error('uv_os_homedir returned ENOENT');
+  });
+  expect(await token(undefined, undefined, { HOME: undefined })).toBe('bin');
 });
 
 test('a pipe is refused, as its policy would be gone by the second read', async () => {

@@ -1,4 +1,5 @@
 // The credential plugin policy of kuberc, kubectl's file of preferences. Only a user with a plugin has it read.
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, join, normalize, sep } from 'node:path';
 import { ConfigError, toError } from '../../core/errors.ts';
@@ -31,17 +32,15 @@ export async function allowedCommand(
   { env, logger }: Surroundings,
 ): Promise<string> {
   if (env.KUBERC === 'off' || env.KUBECTL_KUBERC?.toLowerCase() === 'false') return command;
-  const path = env.KUBERC || join(env.HOME || homedir(), '.kube', 'kuberc');
+  const path = env.KUBERC || defaultKuberc(env);
+  if (!path) return command;
   const kuberc = `the kuberc ${quotePath(path)}`;
   const refusal = (why: string): ConfigError => new ConfigError(`${subject} may not run: ${why}`);
   let allowlist: Allowlist;
   try {
     allowlist = parsePolicy(await rereadTextFile(path, 'the kuberc'), kuberc, logger);
   } catch (error) {
-    const { message, cause } = toError(error);
-    const missing = ['ENOENT', 'ENOTDIR'].includes((cause as NodeJS.ErrnoException | undefined)?.code ?? '');
-    if (missing && !env.KUBERC) return command;
-    throw refusal(`${message}; correct the file, or set KUBERC=off`);
+    throw refusal(`${toError(error).message}; correct the file, or set KUBERC=off`);
   }
   if (!allowlist) return command;
   if (allowlist.length === 0) throw refusal(`the ${POLICY} of ${kuberc} is DenyAll`);
@@ -49,6 +48,16 @@ export async function allowedCommand(
   if (!file) throw refusal(`it was not found, so it cannot be checked against the ${ALLOWLIST} of ${kuberc}`);
   for (const entry of allowlist) if ((await lookPath(entry, env)) === file) return file;
   throw refusal(`${JSON.stringify(file)} is not in the ${ALLOWLIST} of ${kuberc}`);
+}
+
+/** Undefined if there is no such file. A container's user may have no home, or one that it cannot enter. */
+function defaultKuberc(env: NodeJS.ProcessEnv): string | undefined {
+  try {
+    const path = join(env.HOME || homedir(), '.kube', 'kuberc');
+    return existsSync(path) ? path : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 /** As in Go, symbolic links are not followed, and a program found through a relative folder does not count. */
@@ -59,17 +68,15 @@ export async function lookPath(command: string, env: NodeJS.ProcessEnv): Promise
 
 /** As in kubectl, the first document of a known version counts. Where kubectl would drop a policy, this throws. */
 function parsePolicy(text: string, subject: string, logger: Logger): Allowlist {
-  const documents = [...parseDocuments(text, subject)].filter((value) => value !== null);
-  if (documents.length === 0) return undefined;
-  const root = documents
+  const root = [...parseDocuments(text, subject)]
     .map((value) => new Fields(value, subject))
     .find((item) => item.raw('kind') === 'Preference' && [V1BETA1, V1ALPHA1].includes(item.text('apiVersion') ?? ''));
-  if (!root) throw new ConfigError(`${subject} must have the "kind" Preference and the "apiVersion" ${V1BETA1}`);
-  if (root.raw('apiVersion') !== V1BETA1 || !root.keys().includes(POLICY)) {
+  if (root?.raw('apiVersion') !== V1BETA1 || !root.keys().includes(POLICY)) {
     if (MENTIONS_POLICY.test(text)) {
-      throw root.error(`a policy needs "${POLICY}" at the top level of its first document, which must be ${V1BETA1}`);
+      const place = `at the top level of its first document, which must be a Preference of ${V1BETA1}`;
+      throw new ConfigError(`${subject}: a policy needs "${POLICY}" ${place}`);
     }
-    const unknown = root.keys().filter((key) => !KNOWN_KEYS.includes(key));
+    const unknown = root?.keys().filter((key) => !KNOWN_KEYS.includes(key)) ?? [];
     if (unknown.length > 0) logger.warn({ unknown }, `${subject} has unknown keys and no plugin policy`);
     return undefined;
   }

@@ -1,4 +1,5 @@
 import { chmodSync, linkSync, lstatSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs';
+import fs from 'node:fs/promises';
 import { createServer } from 'node:http';
 import { connect } from 'node:net';
 import { delimiter, relative } from 'node:path';
@@ -6,7 +7,7 @@ import { pipeline } from 'node:stream';
 import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { base64, kubeconfigOf, listen, scratch } from '../../../test/config/fixtures.ts';
+import { base64, kubeconfigOf, listen, replaceBuiltin, scratch } from '../../../test/config/fixtures.ts';
 import { CLIENT_ID, startProvider } from '../../../test/config/oidc-provider.ts';
 import { ConfigError, StoppedError } from '../../core/errors.ts';
 import { Authority } from '../../testing/authority.ts';
@@ -219,6 +220,19 @@ describe('the kubeconfig', () => {
     linkSync(save(), files.path('twin'));
     await (await load(files.path('config'))).get();
     expect(saved('twin')).toMatchObject(provider.latest);
+  });
+
+  // Permissions do not stop root, so the failure is injected.
+  test.each([
+    ['EACCES', true],
+    ['ENOSPC', false],
+  ])('is written in place if a new file fails with %s: %s', async (code, written) => {
+    const { provider, load, save, saved } = await setUp();
+    const credentials = await load(save());
+    const before = saved();
+    replaceBuiltin(fs, 'open', () => Promise.reject(Object.assign(new Error(code), { code })));
+    await credentials.get();
+    expect(saved()).toMatchObject(written ? provider.latest : before);
   });
 
   test('may be read-only, at the cost of a warning', async () => {

@@ -1,6 +1,17 @@
 // Where a user's oidc tokens are kept: in a kubeconfig file that kubectl shares, or in a KubeConfig object.
 import { randomUUID } from 'node:crypto';
-import { access, constants, open, readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import {
+  access,
+  constants,
+  type FileHandle,
+  open,
+  readFile,
+  realpath,
+  rename,
+  rm,
+  stat,
+  writeFile,
+} from 'node:fs/promises';
 import { abortable, sleep } from '../../core/abort.ts';
 import { systemClock } from '../../core/clock.ts';
 import { ConfigError } from '../../core/errors.ts';
@@ -28,6 +39,11 @@ export interface TokenStore {
 const POLL_MS = 25;
 /** kubectl holds its lock for one write. */
 const KUBECTL_LOCK_WAIT_MS = 3000;
+/**
+ * The file is mounted by itself, its folder is not writable, or its owner or mode cannot be set. A full disk is not
+ * among these, since a write in place could then leave half a file.
+ */
+const CANNOT_REPLACE = ['EBUSY', 'EACCES', 'EROFS', 'EPERM', 'EINVAL', 'ENOTSUP', 'ENOSYS'];
 
 export function configOf(user: Fields): Fields {
   return user.child('auth-provider').child('config', user.subject);
@@ -147,8 +163,9 @@ async function replaceFile(path: string, content: Buffer): Promise<void> {
   const { mode, uid, gid, nlink } = await stat(path);
   if (nlink > 1) return writeFile(path, content);
   const temporary = `${path}.${randomUUID()}.tmp`;
-  const file = await open(temporary, 'wx', 0o600);
+  let file: FileHandle | undefined;
   try {
+    file = await open(temporary, 'wx', 0o600);
     await file.writeFile(content);
     await file.chown(uid, gid);
     await file.chmod(mode);
@@ -156,11 +173,10 @@ async function replaceFile(path: string, content: Buffer): Promise<void> {
     await file.close();
     await rename(temporary, path);
   } catch (error) {
-    // The file is mounted into a container by itself, or belongs to another user.
-    if (!['EBUSY', 'EPERM'].includes((error as NodeJS.ErrnoException).code ?? '')) throw error;
+    if (!CANNOT_REPLACE.includes((error as NodeJS.ErrnoException).code ?? '')) throw error;
     await writeFile(path, content);
   } finally {
-    await file.close();
-    await rm(temporary, { force: true });
+    await file?.close();
+    if (file) await rm(temporary, { force: true });
   }
 }
