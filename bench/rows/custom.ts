@@ -2,6 +2,7 @@
 import { inParallel } from '../../src/core/parallel.ts';
 import { type Draft, type KubeObject, Namespace, resource } from '../../src/index.ts';
 import { type Figure, medians } from '../figures.ts';
+import { fetchBytes } from '../http.ts';
 import { type Lab, onItsPath } from '../lab.ts';
 import { NAMESPACES, namespaceOf, noise } from '../stencil.ts';
 import { heldPerObject, type Library, withCache } from './cache.ts';
@@ -19,7 +20,13 @@ export async function custom(lab: Lab): Promise<Figure[]> {
       const { ms } = await cache.call('sync');
       return { ms, held: await heldPerObject(cache, COUNT) };
     });
-  const { ours, theirs } = await medians(lab.runs, {
+  const unparsed = async (): Promise<{ ms: number }> => {
+    const began = performance.now();
+    await fetchBytes(lab.plane, `${lab.plane.url}/apis/${App.apiVersion}/${App.plural}`, 'application/json');
+    return { ms: performance.now() - began };
+  };
+  const { ours, theirs, wire } = await medians(lab.runs, {
+    wire: unparsed,
     ours: () => onItsPath(lab, APP.plural, () => take('kinform')),
     theirs: () => take('client-node'),
   });
@@ -30,6 +37,12 @@ export async function custom(lab: Lab): Promise<Figure[]> {
   });
   return [
     { name: 'Custom resources: first sync', unit: 'ms', ...versus('ms', 0.5) },
+    {
+      name: 'Custom resources: a list, not parsed',
+      unit: 'ms',
+      ours: wire.ms,
+      peer: { name: 'client-node', value: theirs.ms },
+    },
     { name: 'Custom resources: held an object', unit: 'bytes', ...versus('held', 0.35) },
   ];
 }

@@ -89,6 +89,7 @@ function writeTypeComparison(): void {
     "import type * as now from 'kinform';",
     "import type * as released from './src/api/generated/index.ts';",
     'declare function assignable<From extends To, To>(): void;',
+    "assignable<now.Draft<now.Pod>['metadata'], released.metav1.ObjectMeta>();",
     ...names.map((name) => `assignable<released.${name}, now.${name}>(); assignable<now.${name}, released.${name}>();`),
   ];
   writeFileSync(join(project, 'built-in-types.ts'), lines.join('\n'));

@@ -116,7 +116,9 @@ export class Http1Channel implements Channel {
         lift();
         liftDoubt();
         if (response.statusCode === 500 || response.statusCode === 504) this.#doubt();
-        const arrived = (): Buffer | undefined => (response.complete ? (response.read() ?? undefined) : undefined);
+        // Without a size, Node 26 gives only the first chunk. A read past the end also frees the connection.
+        const arrived = (): Buffer | undefined =>
+          response.complete ? (response.read(response.readableLength + 1) ?? undefined) : undefined;
         resolve({
           status: response.statusCode ?? 0,
           headers: response.headers,
