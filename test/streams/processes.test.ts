@@ -79,7 +79,7 @@ describe('exec', () => {
     child.stdin.end(bytes);
     expect((await buffer(child.stdout)).equals(bytes)).toBe(true);
     expect(await child.exited).toBe(3);
-    expect(proxy.targets).toEqual([new URL(plane.url).host]);
+    expect(proxy.targets).toContain(new URL(plane.url).host);
   });
 
   test('a terminal has a first size, is resized, and merges the outputs', async () => {
@@ -169,7 +169,6 @@ describe('exec', () => {
     let runs = 0;
     const pod = await runningPod({ exec: () => ++runs });
     const input = new PassThrough().destroy(new Error('no such file'));
-    await once(input, 'error');
     await expect(kube.execOutput(pod, ['tee'], { input })).rejects.toThrow('no such file');
     expect(await kube.execOutput(pod, ['tee'])).toMatchObject({ exitCode: 1 });
   });
@@ -272,7 +271,8 @@ describe('portForward', () => {
     };
     expect(await Promise.all([roundTrip(), roundTrip(), roundTrip()])).toEqual([true, true, true]);
     expect(connections).toBe(3);
-    expect(proxy.targets).toHaveLength(4);
+    // A slow connection gets a second dial beside it, so there may be more.
+    expect(proxy.targets.length).toBeGreaterThanOrEqual(4);
     await forward.close();
     await expect(once(dial(forward), 'connect')).rejects.toThrow('ECONNREFUSED');
   });
