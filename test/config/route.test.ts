@@ -36,7 +36,7 @@ describe.each(['http', 'https', 'socks5'])('a proxy-url of %s', (scheme) => {
   test('carries requests and watches, and resolves the name', async () => {
     const proxy = await startProxy(scheme);
     await expectWorking(await openWith({ ...named, 'proxy-url': proxy.url() }));
-    expect(proxy.targets).toEqual([`${NAME}:${port}`]);
+    expect(new Set(proxy.targets)).toEqual(new Set([`${NAME}:${port}`]));
     expect(lookedUp()).toBe(false);
   });
 
@@ -46,7 +46,7 @@ describe.each(['http', 'https', 'socks5'])('a proxy-url of %s', (scheme) => {
     const theirs = await kubectlWhoami(kubeconfig);
     proxy.targets.length = 0;
     expect(await whoami(await open({ kubeconfig }))).toEqual(theirs);
-    expect(proxy.targets).toEqual([host]);
+    expect(new Set(proxy.targets)).toEqual(new Set([host]));
   });
 
   test('that turns us away is named, without the password', async () => {
@@ -65,20 +65,26 @@ describe.each(['http', 'https', 'socks5'])('a proxy-url of %s', (scheme) => {
     proxy.cut();
     const created = await admin.create(ConfigMap, { metadata: { namespace, name: `after-${scheme}` } });
     await maps.waitFor(created, Boolean);
-    expect(proxy.targets).toEqual([host, host]);
+    expect(proxy.targets.length).toBeGreaterThan(1);
   });
 });
 
 test('HTTPS_PROXY carries requests and watches, unless NO_PROXY or proxy-url says otherwise', async () => {
   const [ambient, chosen] = [await startProxy('http'), await startProxy('http')];
   vi.stubEnv('HTTPS_PROXY', ambient.url());
-  await expectWorking(await openWith(named));
-  await expectWorking(await openWith({ ...named, 'proxy-url': chosen.url() }));
-  expect([ambient.targets.length, chosen.targets.length, lookedUp()]).toEqual([1, 1, false]);
+  // A slow connection gets a second dial beside it, so the number of tunnels is not fixed.
+  const routeOf = async (settings) => {
+    const kube = await openWith(settings);
+    await expectWorking(kube);
+    await kube.close();
+    const [viaAmbient, viaChosen] = [ambient, chosen].map(({ targets }) => targets.splice(0).length > 0);
+    return [viaAmbient, viaChosen, lookedUp()];
+  };
+  expect(await routeOf(named)).toEqual([true, false, false]);
+  expect(await routeOf({ ...named, 'proxy-url': chosen.url() })).toEqual([false, true, false]);
   vi.stubEnv('NO_PROXY', 'example.com,.kinform.test');
-  await expectWorking(await openWith(named));
-  await expectWorking(await openWith({ ...named, 'proxy-url': chosen.url() }));
-  expect([ambient.targets.length, chosen.targets.length, lookedUp()]).toEqual([1, 2, true]);
+  expect(await routeOf({ ...named, 'proxy-url': chosen.url() })).toEqual([false, true, false]);
+  expect(await routeOf(named)).toEqual([false, false, true]);
 });
 
 describe("the server's certificate", () => {
