@@ -66,6 +66,11 @@ test.each([
   await expect(kube.execOutput('shop/web', ['ls'])).rejects.toThrow(Class);
 });
 
+test('a tty of the wrong type is refused by its name', async () => {
+  const { kube } = await scripted(undefined);
+  await expect(kube.exec('shop/web', ['sh'], { tty: 'yes' })).rejects.toThrow('tty must be');
+});
+
 test('a status in pieces counts, as does output just after it', async () => {
   const { kube, requests } = await scripted((socket) => {
     for (const piece of [failure('137').slice(0, 9), failure('137').slice(9)]) socket.send(status(piece));

@@ -102,7 +102,8 @@ async function start(
   protocols: string[],
 ): Promise<PodProcess> {
   if (typeof stdin !== 'boolean') throw new UsageError('stdin must be true or false; write to the stdin of the result');
-  if (typeof tty !== 'boolean') encodeSize(tty);
+  if (typeof tty === 'object') encodeSize(tty);
+  else if (typeof tty !== 'boolean') throw new UsageError('tty must be true, false or { columns, rows }');
   const { path, action } = objectTarget('get', Pod, ref, command ? 'exec' : 'attach');
   const query = new URLSearchParams({ stdin: `${stdin}`, stdout: 'true', stderr: `${!tty}`, tty: `${Boolean(tty)}` });
   if (container !== undefined) query.set('container', container);
