@@ -92,7 +92,16 @@ const CLASSES: Readonly<Record<number, typeof ApiError>> = {
 
 export function apiError(action: Action, status: Status, retryAfterMs?: number): ApiError {
   const Class = status.reason === 'AlreadyExists' ? AlreadyExistsError : (CLASSES[status.code ?? 500] ?? ApiError);
-  return new Class(action, status, retryAfterMs);
+  return new Class(action, withoutPatchedObject(status), retryAfterMs);
+}
+
+/** When a patch gives an object that the server cannot decode, its refusal quotes all of that object, a Secret's data too. */
+function withoutPatchedObject(status: Status): Status {
+  const { message, details } = status;
+  if (!Array.isArray(details?.causes) || !details.causes.some((cause) => cause?.field === 'patch')) return status;
+  const cut = (text = ''): string => String(text).replace(/Invalid value: "[^"\\]*(?:\\.[^"\\]*)*"/g, 'Invalid value');
+  const causes = details.causes.map((cause) => ({ ...cause, message: cut(cause?.message) }));
+  return { ...status, message: cut(message), details: { ...details, causes } };
 }
 
 /** A webhook may refuse with any code, but the server always words the refusal in one of these ways. */

@@ -9,6 +9,10 @@ export function checkKnown(what: string, options: object, known: readonly string
   if (unknown !== undefined) {
     throw new UsageError(`${what} has no option ${JSON.stringify(unknown)}; it has ${known.join(', ')}`);
   }
+  const { signal } = options as { readonly signal?: Partial<AbortSignal> };
+  if (signal && typeof signal.addEventListener !== 'function') {
+    throw new UsageError(`the signal of ${what} must be an AbortSignal, such as an AbortController's \`signal\``);
+  }
 }
 
 export function checkFunction<F>(where: string, value: F): F {

@@ -1,4 +1,5 @@
 // What the server makes of the bodies that the client and a controller's context write.
+import { inspect } from 'node:util';
 import { ConfigMap, Deployment, Secret, UsageError } from 'kinform';
 import { expect, test } from 'vitest';
 import { admin, customKind, onDemand, setUp, workload } from '../controller/harness.ts';
@@ -93,4 +94,23 @@ test('ctx.apply sends half an emoji and a null creationTimestamp once, and then 
     metadata: { creationTimestamp: expect.any(String) },
     data: { a: '\ufffd' },
   });
+});
+
+test("the refusal of a patch names the field, and does not quote the Secret's data", async () => {
+  const { namespace } = await setUp();
+  const data = { password: btoa('hunter2"'), large: btoa('x'.repeat(900_000)) };
+  const secret = await admin.create(Secret, { metadata: { namespace, name: 's' }, data });
+  for (const type of ['merge', 'strategic']) {
+    for (const [patch, expected] of [
+      [{ metadata: { lables: { a: 'b' } }, data }, 'unknown field "metadata.lables"'],
+      [{ immutable: 'yes', data }, /bool/],
+    ]) {
+      const error = await admin
+        .patch(Secret, secret, patch, { type, fieldValidation: 'Strict' })
+        .catch((thrown) => thrown);
+      const shown = inspect(error, { depth: null, maxStringLength: null });
+      expect([shown.includes(data.password), shown.length < 10_000]).toEqual([false, true]);
+      expect(error.message).toMatch(expected);
+    }
+  }
 });

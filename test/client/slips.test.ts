@@ -16,6 +16,9 @@ describe.concurrent('a slip', () => {
     ]) {
       await t.expect(call()).rejects.toThrow(`has no option "${word}"`);
     }
+    await t
+      .expect(kube.delete(ConfigMap, map, { signal: new AbortController() }))
+      .rejects.toThrow('must be an AbortSignal');
     t.expect(await kube.get(ConfigMap, map)).toEqual(map);
   });
 

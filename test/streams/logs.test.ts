@@ -285,6 +285,20 @@ test('a log that is not read is not buffered, holds up no other request, and res
   expect(await stream.toArray()).toHaveLength(799);
 });
 
+test('a passing 403 during a break is waited out, and a lasting one ends the stream', async () => {
+  const { pod, log } = await loggingPod(({ write }) => write('one\n'));
+  const { proxy, sees, ended } = await following(pod);
+  await sees('one\n');
+  const passing = proxy.inject({ match: '/log', respond: { status: 403 }, times: 2 });
+  proxy.reset();
+  await expect.poll(() => passing.hits).toBe(2);
+  log.write('two\n');
+  await sees('one\n', 'two\n');
+  proxy.inject({ match: '/log', respond: { status: 403 } });
+  proxy.reset();
+  await expect(ended).rejects.toThrow(ForbiddenError);
+});
+
 test('refusals reject the call, and an abort ends the stream', async () => {
   const { pod } = await loggingPod(({ write }) => write('one\n'));
   const error = await rejection((await (await userWith('pods', ['get'])).connect()).followLogs(pod));

@@ -60,6 +60,27 @@ describe('exec', () => {
     expect(JSON.parse((await kube.execOutput(pod, long)).stdout)).toEqual(long);
   });
 
+  test('a guard that throws keeps the command from running', async () => {
+    const ran = [];
+    const pod = await runningPod({ exec: ({ command }) => void ran.push(command[0]) });
+    const guard = () => {
+      throw new Error('the term has ended');
+    };
+    await expect(kube.execOutput(pod, ['late'], { guard })).rejects.toThrow('the term has ended');
+    await expect(kube.exec(pod, ['late'], { guard })).rejects.toThrow('the term has ended');
+    await kube.execOutput(pod, ['timely'], { guard() {} });
+    expect(ran).toEqual(['timely']);
+  });
+
+  test('a blocked event loop does not count as a server that never answered', async () => {
+    const pod = await runningPod({ exec: echo });
+    const client = await plane.connect({ healthTimeoutMs: 3000 });
+    onTestFinished(() => client.close());
+    const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3100);
+    const output = await client.execOutput(pod, ['late'], { guard: () => void setImmediate(block) });
+    expect(output.stdout).toBe('["late"]');
+  });
+
   test('stdin ends, and both outputs and the exit code come back, for kinform and for kubectl', async () => {
     const pod = await runningPod({ exec: cat });
     // Far more than the buffers hold, so input and output must flow together.

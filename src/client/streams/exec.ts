@@ -24,12 +24,12 @@ export function exec(
   command: readonly string[],
   options: ExecOptions,
 ): Promise<PodProcess> {
-  checkKnown('exec', options, ['container', 'stdin', 'tty', 'signal']);
+  checkKnown('exec', options, ['container', 'stdin', 'tty', 'signal', 'guard']);
   return start(kube, ref, checkCommand(command), options, [V5, V4]);
 }
 
 export function attach(kube: Kube, ref: ObjectRef, options: ExecOptions): Promise<PodProcess> {
-  checkKnown('attach', options, ['container', 'stdin', 'tty', 'signal']);
+  checkKnown('attach', options, ['container', 'stdin', 'tty', 'signal', 'guard']);
   return start(kube, ref, undefined, options, [V5, V4]);
 }
 
@@ -39,8 +39,8 @@ export async function execOutput(
   command: readonly string[],
   options: ExecOutputOptions,
 ): Promise<ExecOutput> {
-  checkKnown('execOutput', options, ['container', 'input', 'maxOutputBytes', 'signal']);
-  const { container, input, maxOutputBytes = DEFAULT_OUTPUT_BYTES } = options;
+  checkKnown('execOutput', options, ['container', 'input', 'maxOutputBytes', 'signal', 'guard']);
+  const { container, input, guard, maxOutputBytes = DEFAULT_OUTPUT_BYTES } = options;
   checkCount('maxOutputBytes', maxOutputBytes, 0, MAX_OUTPUT_BYTES);
   const chunks = typeof input === 'string' || input instanceof Uint8Array ? [input] : input;
   const stdin = input !== undefined;
@@ -55,7 +55,13 @@ export async function execOutput(
   source?.on?.('error', (error) => scope.abort(error));
   try {
     // With v4 a command would wait for the end of its input for ever, so it must not start.
-    const started = start(kube, ref, command, { container, stdin, signal: scope.signal }, stdin ? [V5] : [V5, V4]);
+    const started = start(
+      kube,
+      ref,
+      command,
+      { container, stdin, guard, signal: scope.signal },
+      stdin ? [V5] : [V5, V4],
+    );
     const child = await started.catch((error) => {
       // Go refuses a WebSocket's protocol with a 403 that has no body.
       if (stdin && error instanceof ForbiddenError && !error.reason) error.message += `; ${NEEDS_V5}`;
@@ -98,7 +104,7 @@ async function start(
   kube: Kube,
   ref: ObjectRef,
   command: readonly string[] | undefined,
-  { container, stdin = false, tty = false, signal }: ExecOptions,
+  { container, stdin = false, tty = false, signal, guard }: ExecOptions,
   protocols: string[],
 ): Promise<PodProcess> {
   if (typeof stdin !== 'boolean') throw new UsageError('stdin must be true or false; write to the stdin of the result');
@@ -111,7 +117,7 @@ async function start(
   const scope = new Scope(signal, kube.closed);
   try {
     scope.signal.throwIfAborted();
-    const channels = await openChannels(kube, { path: `${path}?${query}`, action }, protocols, scope.signal);
+    const channels = await openChannels(kube, { path: `${path}?${query}`, action }, protocols, scope.signal, guard);
     return processOn(channels, { kube, action, scope, stdin, tty });
   } catch (error) {
     scope.abort(error);

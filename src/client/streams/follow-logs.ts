@@ -20,6 +20,8 @@ const AT_ONCE_MS = 1000;
 const ENDS_AT_ONCE = 2;
 /** A node that is out of inotify watches fails every follow. After so many, the pod's status alone ends the log. */
 const FAILED_FOLLOWS = 4;
+/** An API server that has just started refuses everyone until it has read the Roles. This many in a row are final. */
+const REFUSALS = 6;
 
 /** How one response went. */
 interface Pass {
@@ -90,6 +92,7 @@ class LogFollower {
   /** How long the last response with no new line took, which is the time needed to send the old ones. */
   #replayMs = 0;
   #idleRounds = 0;
+  #refusals = 0;
 
   constructor(kube: Kube, ref: ObjectRef, options: FollowLogsOptions, signal: AbortSignal) {
     this.#kube = kube;
@@ -281,6 +284,7 @@ class LogFollower {
     try {
       const call = { ...this.#target, method: 'GET', accept: '*/*', query };
       const { body } = await this.#kube.connection.open(call, scope.signal);
+      this.#refusals = 0;
       return { body, splitter: new LineSplitter(Boolean(more.sinceTime ?? more.sinceSeconds)), close };
     } catch (error) {
       close();
@@ -300,7 +304,8 @@ class LogFollower {
     } catch (error) {
       if (isMissingObject(error) && this.#uid) return 'gone';
       if (!(error instanceof ForbiddenError)) throw error;
-      this.#mayGetPod = false;
+      // Where it has worked, the refusal may be a passing one.
+      this.#mayGetPod = this.#uid !== undefined;
       return 'unknown';
     }
   }
@@ -310,7 +315,8 @@ class LogFollower {
     this.#signal.throwIfAborted();
     const isOverload = error instanceof ApiError && (error.code >= 500 || error.code === 429);
     const isLost = error instanceof ConnectionError || error instanceof TimeoutError;
-    if (!isOverload && !isLost && !isLogMissing(error)) throw error;
+    const mayPass = error instanceof ForbiddenError && ++this.#refusals < REFUSALS;
+    if (!isOverload && !isLost && !mayPass && !isLogMissing(error)) throw error;
     if (!isLogMissing(error)) this.#ending = undefined;
     this.#endsAtOnce = 0;
     this.#kube.logger.warn({ err: error }, 'a followed log broke off; trying to resume it');

@@ -1,4 +1,5 @@
 import type { Readable, Writable } from 'node:stream';
+import type { RequestOptions } from '../options.ts';
 
 export interface ContainerStreamOptions {
   /** Needed if the pod has more than one container. */
@@ -21,14 +22,14 @@ export interface TerminalSize {
   readonly rows: number;
 }
 
-export interface ExecOptions extends ContainerStreamOptions {
+export interface ExecOptions extends ContainerStreamOptions, Pick<RequestOptions, 'guard'> {
   /** Connect the process's stdin. Default: false. */
   readonly stdin?: boolean | undefined;
   /** Use a terminal, of this size if one is given. All output then comes on `stdout`. */
   readonly tty?: boolean | TerminalSize | undefined;
 }
 
-export interface ExecOutputOptions extends ContainerStreamOptions {
+export interface ExecOutputOptions extends ContainerStreamOptions, Pick<RequestOptions, 'guard'> {
   /** All that the command reads on its stdin. It needs Kubernetes 1.30 or later. */
   readonly input?: string | Uint8Array | AsyncIterable<string | Uint8Array> | undefined;
   /** The call rejects with a LimitError once stdout and stderr together are longer. Default: 16 MiB. */

@@ -6,6 +6,7 @@ import { every, systemClock } from '../../core/clock.ts';
 import { toError } from '../../core/errors.ts';
 import { MAX_EVENT_BYTES } from '../../core/limits.ts';
 import type { Kube } from '../client.ts';
+import { silenceDeadline } from '../deadline.ts';
 import { type Action, ConnectionError, describe, ForbiddenError, fromWebhook } from '../errors.ts';
 import type { Target } from '../paths.ts';
 import type { HttpRequest, HttpResponse, Upgrade } from '../transport/http.ts';
@@ -20,6 +21,7 @@ export async function openChannels(
   target: Target,
   protocols: string[],
   signal: AbortSignal,
+  guard?: () => void,
 ): Promise<Channels> {
   const { healthTimeoutMs } = kube.connection;
   let opened: WebSocket | undefined;
@@ -28,6 +30,7 @@ export async function openChannels(
       throw signal.aborted ? signal.reason : error;
     });
     try {
+      guard?.();
       opened = connect(socket, new URL(kube.server).host, request, protocols, healthTimeoutMs);
     } catch (error) {
       socket.destroy();
@@ -72,7 +75,7 @@ function handshake(webSocket: WebSocket, signal: AbortSignal, timeoutMs: number)
       signal.aborted
         ? signal.reason
         : new ConnectionError(`the connection was lost: ${toError(cause).message}`, true, { cause });
-    const lift = systemClock.after(timeoutMs, () => {
+    const { lift } = silenceDeadline(timeoutMs, () => {
       reject(lost(new Error(`no response came within ${timeoutMs} ms`)));
       webSocket.terminate();
     });
