@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { ConfigMap, InformerFactory, LeaderElector, Lease } from 'kinform';
+import { ConfigMap, InformerFactory, LeaderElector, Lease, NotFoundError } from 'kinform';
 import { startControlPlane } from 'kinform/testing';
 import { afterAll, expect, inject, onTestFinished, test } from 'vitest';
 import { ShardGroup } from '../../src/election/shards/group.ts';
@@ -65,6 +65,8 @@ test.for(['cutOffFromEtcd', 'freeze'] as const)(
     const { kube, maps } = await watching(namespace);
     // This one sends nothing but its watch.
     const watcher = await watching(namespace, { healthTimeoutMs: 6000 });
+    // A burst leaves more connections to the same server.
+    await Promise.all(Array.from({ length: 120 }, () => kube.request({ path: '/version' })));
     const terms = await leading(kube, namespace);
     const write = () => kube.create(ConfigMap, { metadata: { namespace, generateName: 'a-' } }, { guard });
     await Promise.all([write(), write(), write()]);
@@ -83,7 +85,7 @@ test.for(['cutOffFromEtcd', 'freeze'] as const)(
   },
 );
 
-test('guarded writes leave a server that has lost etcd, while the rest of their client is on the other', async () => {
+test('guarded writes and pod streams leave a server that has lost etcd, while the rest of their client is on the other', async () => {
   const namespace = await freshNamespace(admin);
   plane.balance([1]);
   const kube = await plane.connect();
@@ -92,6 +94,9 @@ test('guarded writes leave a server that has lost etcd, while the rest of their 
     kube.create(ConfigMap, { metadata: { namespace, generateName: 'a-' } }, { guard, timeoutMs });
   plane.balance([0]);
   await Promise.all([write(), write(), write()]);
+  const other = await plane.connect();
+  const exec = (signal?: AbortSignal) => other.exec({ namespace, name: 'missing' }, ['true'], { signal });
+  await expect(exec()).rejects.toThrow(NotFoundError);
 
   onTestFinished(() => bad.recover());
   await bad.cutOffFromEtcd();
@@ -101,10 +106,13 @@ test('guarded writes leave a server that has lost etcd, while the rest of their 
     direct.request({ path: '/readyz', query: { exclude: 'etcd-readiness' }, retry: false }).catch(String);
   await Promise.all([
     expect(write(3200)).rejects.toThrow('no answer within'),
+    expect(exec(AbortSignal.timeout(4000))).rejects.toMatchObject({ name: 'TimeoutError' }),
     expect.poll(readiness, { interval: 200 }).toContain('etcd failed'),
   ]);
   plane.balance([0, 0, 1]);
   await write();
+  plane.balance([0, 0, 1]);
+  await expect(exec()).rejects.toThrow(NotFoundError);
 });
 
 test('with no healthy server to move to, a cache says that it is stale, and catches up later', async () => {

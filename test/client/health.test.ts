@@ -43,6 +43,23 @@ describe.concurrent('a health probe', () => {
     t.expect(maps.freshness.relists).toBe(0);
   });
 
+  test.for([
+    ['is busy', { hang: true }],
+    ['is idle', { respond: { status: 500 } }],
+  ])('that fails on a connection that %s keeps requests off the ones opened beside it', async ([, fault], t) => {
+    const { kube, proxy, put } = await scene(t);
+    const map = await put('a');
+    const used = () => new Set(proxy.requests.map(({ connection }) => connection));
+    while (used().size < 2) await Promise.all(Array.from({ length: 120 }, () => kube.get(ConfigMap, map)));
+    const old = used();
+    proxy.inject({ match: '/readyz', respond: ({ connection }) => (connection === 1 ? noEtcd : { status: 200 }) });
+    proxy.inject({ match: 'configmaps/a', times: 1, ...fault });
+    await t.expect(kube.get(ConfigMap, map, { retry: false })).rejects.toThrow();
+    await t.expect.poll(() => proxy.connections).toBeLessThan(old.size);
+    await kube.get(ConfigMap, map);
+    t.expect(old).not.toContain(proxy.requests.at(-1).connection);
+  });
+
   test('that fails on every connection refuses no request', async (t) => {
     const { kube, proxy, put } = await scene(t);
     const map = await put('a');

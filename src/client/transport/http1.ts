@@ -14,7 +14,7 @@ import { SocketPool } from './socket-pool.ts';
 const WRITTEN_AT_ONCE = 4096;
 
 /** A request that has no response after this long casts doubt on the servers that the sockets lead to. */
-const SLOW_MS = 3000;
+export const SLOW_MS = 3000;
 
 /** Reused HTTP/1.1 connections, one for each request under way. */
 export class Http1Channel implements Channel {

@@ -108,10 +108,6 @@ export class Http2Channel implements Channel {
     return lostEtcd(await this.#exchange(this.#owner.probeRequest(signal), false));
   }
 
-  suspect(): void {
-    this.#monitor.suspect();
-  }
-
   /** Retires it, and ends the reads that can start again on a better connection. Writes are left to finish. */
   abandon(): void {
     this.#abandoned = true;
@@ -209,7 +205,7 @@ export class Http2Channel implements Channel {
         this.destroy(new Error(`silent for ${this.#healthTimeoutMs} ms, even to a PING`));
         if (!this.#abandoned) this.#owner.onSilent();
       } else if (silent === 1 && !this.#session.destroyed) this.#session.ping(() => {});
-      else if (silent === 2) this.suspect();
+      else if (silent === 2) this.#monitor.suspect();
     });
   }
 }

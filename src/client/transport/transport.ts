@@ -2,11 +2,12 @@ import type { Socket } from 'node:net';
 import { setTimeout } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
 import { abortable } from '../../core/abort.ts';
+import { systemClock } from '../../core/clock.ts';
 import type { ClusterConfig, Credential } from '../config/config.ts';
 import { dial } from './dial.ts';
 import { Failover } from './failover.ts';
-import type { Channel, HttpRequest, HttpResponse } from './http.ts';
-import { Http1Channel, probeSocket } from './http1.ts';
+import type { Channel, HttpRequest, HttpResponse, Upgrade } from './http.ts';
+import { Http1Channel, probeSocket, SLOW_MS } from './http1.ts';
 import { Http2Channel } from './http2.ts';
 import { PROBE_PATH } from './monitor.ts';
 import type { Dialer } from './race.ts';
@@ -56,7 +57,7 @@ export class Transport {
       for (const channel of this.#channels) channel.retire();
     }
     this.#probeHeaders = request.headers;
-    if (request.upgrade) return request.upgrade(request, (signal) => this.#dialHttp1(credential, signal));
+    if (request.upgrade) return this.#upgrade(request, request.upgrade, credential);
     if (request.guard && request.method !== 'GET') {
       request.signal.throwIfAborted();
       if (!this.#guarded?.available) this.#guarded = this.#add(this.#http1(credential, MAX_GUARDED_DIALS));
@@ -80,6 +81,14 @@ export class Transport {
     const channels = [...this.#channels];
     for (const channel of channels) channel.destroy();
     await Promise.all(channels.map((channel) => channel.closed));
+  }
+
+  /** An upgrade has a connection to itself, so only the next one can gain from what it shows of the server. */
+  async #upgrade(request: HttpRequest, upgrade: Upgrade, credential: Credential): Promise<HttpResponse> {
+    const lift = systemClock.after(SLOW_MS, () => this.#failover.distrust());
+    const response = await upgrade(request, (signal) => this.#dialHttp1(credential, signal)).finally(lift);
+    if (response.status === 500 || response.status === 504) this.#failover.distrust();
+    return response;
   }
 
   async #awaitChannel(signal: AbortSignal): Promise<void> {
@@ -161,20 +170,20 @@ export class Transport {
     this.#search = undefined;
     if (!found) return;
     this.#distrust();
-    for (const channel of this.#troubled) channel.abandon();
     this.#troubled.clear();
     for (const channel of this.#channels) {
-      if (channel instanceof Http2Channel) channel.suspect();
-      // Its sockets may lead to the same server, and nothing would tell if they died.
+      if (channel instanceof Http2Channel) channel.abandon();
+      // Nothing would tell if its sockets died.
       else if (channel instanceof Http1Channel) channel.retireWithin(this.#healthTimeoutMs);
     }
     this.#add(found);
     if (credential !== this.#credential) found.retire();
   }
 
+  /** Any open connection may lead to the bad server, and a Lease has no time to find that out for each in turn. */
   #distrust(): void {
     this.#failover.distrust();
-    this.#guarded?.retire();
+    for (const channel of this.#channels) channel.retire();
   }
 
   #probeRequest(signal: AbortSignal): HttpRequest {
