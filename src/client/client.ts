@@ -202,7 +202,7 @@ export class Kube {
     options: S.ExecOutputOptions = {},
   ): Promise<S.ExecOutput> {
     // An input stream that fails during the import must not end the process. The call reports its error.
-    (options.input as Partial<Readable> | undefined)?.on?.('error', () => {});
+    (options?.input as Partial<Readable> | undefined)?.on?.('error', () => {});
     return (await import('./streams/exec.ts')).execOutput(this, ref, command, options);
   }
 

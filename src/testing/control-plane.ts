@@ -135,8 +135,8 @@ export class ControlPlane extends ControlPlaneHandle {
     });
   }
 
-  /** One of two API servers, to make it fail. */
-  apiServer(index: 0 | 1): ApiServer {
+  /** API server 0 or 1, to make it fail. */
+  apiServer(index: number): ApiServer {
     const server = this.#balanced(index);
     return {
       url: server.url,
@@ -156,7 +156,7 @@ export class ControlPlane extends ControlPlaneHandle {
   }
 
   /** Has the balancer give new connections to the API servers in this order, again and again. At first it is `[0, 1]`. */
-  balance(order: readonly (0 | 1)[]): void {
+  balance(order: readonly number[]): void {
     if (!Array.isArray(order) || order.length === 0) throw new UsageError('balance takes a list, such as [0, 0, 1]');
     const ports = order.map((index) => this.#balanced(index).port);
     this.#cluster.balancer?.setOrder(ports);
