@@ -14,6 +14,9 @@ import type { Informer, WaitOptions } from './types.ts';
 import { checkWaitOptions } from './waiters.ts';
 import { WriteTracker } from './write-tracker.ts';
 
+/** How long a wait that names no `timeoutMs` lets a first list make no progress. */
+const STALLED_MS = 120_000;
+
 /** `transform` must come before `indexes` in an options literal for the compiler to carry its type there. */
 type Options<From, Held extends KubeObject, Index extends string> = {
   /** Makes what the cache holds from what the server sent. It must keep the name, namespace, UID and resourceVersion. */
@@ -24,8 +27,6 @@ type Options<From, Held extends KubeObject, Index extends string> = {
 export class InformerFactory {
   /** @internal Lays writes over this factory's caches. */
   readonly writes: WriteTracker;
-  /** @internal How long a wait that names no `timeoutMs` lets the first lists make no progress. */
-  stalledSyncMs = 120_000;
   readonly #kube: Kube;
   readonly #informers = new Map<SharedInformer, SourceGroup>();
   #defaults: FactoryOptions;
@@ -82,7 +83,12 @@ export class InformerFactory {
    * mend, such as a 403, or else after `timeoutMs`. Without one, it gives up after 2 minutes in which a first list has
    * got no further. The informers keep trying until `stop`.
    */
-  async start(options: WaitOptions = {}): Promise<void> {
+  start(options: WaitOptions = {}): Promise<void> {
+    return this.startUnlessStalled(options, STALLED_MS);
+  }
+
+  /** @internal `start`, with another time for which a first list may make no progress. */
+  async startUnlessStalled(options: WaitOptions, stalledMs: number): Promise<void> {
     checkWaitOptions(options);
     const { signal, timeoutMs } = options;
     this.#checkRunning();
@@ -91,7 +97,7 @@ export class InformerFactory {
       this.#unlisten = onAbort(this.#kube.closed, () => void this.stop());
       for (const informer of [...this.#informers.keys()]) informer.start();
     }
-    await this.#synced([...this.#informers.keys()], { signal, timeoutMs });
+    await this.#synced([...this.#informers.keys()], { signal, timeoutMs }, stalledMs);
   }
 
   /**
@@ -103,7 +109,7 @@ export class InformerFactory {
     this.#defaults = checkFactoryOptions({ ...this.#defaults, namespaces });
     const followers = [...this.#informers.keys()].filter((informer) => informer.followsFactory);
     for (const informer of followers) informer.rescope(this.#defaults.namespaces);
-    if (this.#unlisten) await this.#synced(followers, options);
+    if (this.#unlisten) await this.#synced(followers, options, STALLED_MS);
   }
 
   /** Ends every watch. No handler is called after this call. A stopped factory cannot start again. */
@@ -113,11 +119,15 @@ export class InformerFactory {
     await this.#stopping;
   }
 
-  async #synced(informers: readonly SharedInformer[], { signal, timeoutMs }: WaitOptions): Promise<void> {
+  async #synced(
+    informers: readonly SharedInformer[],
+    { signal, timeoutMs }: WaitOptions,
+    stalledMs: number,
+  ): Promise<void> {
     const scope = new Scope(signal);
     const synced = async (informer: SharedInformer): Promise<void> => {
       try {
-        if (timeoutMs === undefined) await syncedWhileProgressing(informer, this.stalledSyncMs, scope.signal);
+        if (timeoutMs === undefined) await syncedWhileProgressing(informer, stalledMs, scope.signal);
         else await informer.synced({ signal: scope.signal, timeoutMs });
       } catch (error) {
         // One that was removed meanwhile is no longer waited for.

@@ -11,6 +11,7 @@ import { Attachments, type VolumeAttachmentsError } from './attachments.ts';
 import type { ClusterViewOptions } from './options.ts';
 import { NodeView, PodView, VolumeAttachmentView } from './views.ts';
 
+const SYNC_MS = 30_000;
 const KEYS = ['nodes', 'pods', 'volumeAttachments', 'resyncMs', 'syncTimeoutMs', 'recheckMs', 'onError'];
 
 /** Caches of nodes, pods and volume attachments, each opt-in, with one lifecycle. */
@@ -30,12 +31,11 @@ export class ClusterView {
   constructor(kube: Kube, options: ClusterViewOptions) {
     checkKnown('a cluster view', options, KEYS);
     const { nodes, pods, volumeAttachments, resyncMs, onError } = options;
-    const syncTimeoutMs = checkDuration('syncTimeoutMs', options.syncTimeoutMs ?? 30_000, 1);
+    const syncTimeoutMs = checkDuration('syncTimeoutMs', options.syncTimeoutMs ?? SYNC_MS, 1);
     const recheckMs = checkDuration('recheckMs', options.recheckMs ?? 10_000, 1);
     this.#kube = kube;
     this.#syncTimeoutMs = options.syncTimeoutMs;
     this.factory = new InformerFactory(kube, { resyncMs, onError });
-    this.factory.stalledSyncMs = syncTimeoutMs;
     if (nodes) this.#nodes = new NodeView(this.factory.informer(Node, optionsOf(nodes)));
     if (pods) this.#pods = new PodView(this.factory.informer(Pod, optionsOf(pods)), kube.clock);
     if (!volumeAttachments) return;
@@ -74,9 +74,9 @@ export class ClusterView {
     // A later call must not wait on the attachments' informer, which may have joined the factory by then.
     const synced = this.#required
       ? Promise.all(
-          this.#required.map((informer) => informer.synced({ signal, timeoutMs: this.factory.stalledSyncMs })),
+          this.#required.map((informer) => informer.synced({ signal, timeoutMs: this.#syncTimeoutMs ?? SYNC_MS })),
         )
-      : this.factory.start({ signal, timeoutMs: this.#syncTimeoutMs });
+      : this.factory.startUnlessStalled({ signal, timeoutMs: this.#syncTimeoutMs }, SYNC_MS);
     this.#required ??= this.factory.informers;
     await abortable(Promise.all([synced, this.#attachments?.start()]), signal);
     this.#lifetime.signal.throwIfAborted();
