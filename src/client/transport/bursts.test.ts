@@ -49,5 +49,4 @@ test('a reader that falls behind holds the stream up, and its abort drops what w
   expect(sent).toBeLessThan(600);
   controller.abort(new Error('enough'));
   await expect(chunks.next()).rejects.toThrow('enough');
-  expect(stream.destroyed).toBe(true);
 });

@@ -7,7 +7,8 @@ const MAX_WAITING_BYTES = 1024 * 1024;
 
 /**
  * A stream's chunks, and then its error if it has one. The reader wakes once for all the chunks that a poll brings.
- * Iterating the stream itself wakes it for each, which costs a fifth of a first sync's CPU time.
+ * Iterating the stream itself wakes it for each, which costs a fifth of a first sync's CPU time. A caller that stops
+ * early must end the stream.
  */
 export async function* inBursts(stream: Readable, signal: AbortSignal): AsyncGenerator<Buffer> {
   const waiting: Buffer[] = [];
@@ -24,24 +25,20 @@ export async function* inBursts(stream: Readable, signal: AbortSignal): AsyncGen
     end = { error };
     wake();
   });
-  try {
-    while (waiting.length > 0 || !end) {
-      if (waiting.length === 0) {
-        await new Promise<void>((resolve) => {
-          wake = resolve;
-        });
-        wake = (): void => {};
-        if (waitingBytes >= FULL_FRAME_BYTES) await setImmediate();
-      }
-      waitingBytes = 0;
-      stream.resume();
-      for (const chunk of waiting.splice(0)) {
-        signal.throwIfAborted();
-        yield chunk;
-      }
+  while (waiting.length > 0 || !end) {
+    if (waiting.length === 0) {
+      await new Promise<void>((resolve) => {
+        wake = resolve;
+      });
+      wake = (): void => {};
+      if (waitingBytes >= FULL_FRAME_BYTES) await setImmediate();
     }
-    if (end.error) throw end.error;
-  } finally {
-    stream.destroy();
+    waitingBytes = 0;
+    stream.resume();
+    for (const chunk of waiting.splice(0)) {
+      signal.throwIfAborted();
+      yield chunk;
+    }
   }
+  if (end.error) throw end.error;
 }

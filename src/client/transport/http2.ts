@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import http2 from 'node:http2';
 import type { Socket } from 'node:net';
+import { setImmediate } from 'node:timers';
 import { onAbort } from '../../core/abort.ts';
 import { every, systemClock } from '../../core/clock.ts';
 import { LimitError, toError } from '../../core/errors.ts';
@@ -135,16 +136,12 @@ export class Http2Channel implements Channel {
       const sent = stream.rstCode !== http2.constants.NGHTTP2_REFUSED_STREAM;
       return new ConnectionError(`the connection was lost${why ? `: ${why.message}` : ''}`, sent, { cause: why });
     };
-    const cancel = (): void => {
-      stream.close(http2.constants.NGHTTP2_CANCEL);
-      stream.destroy();
-    };
     const fail = (why: Error): void => {
       cause ??= why;
-      cancel();
+      cancel(stream);
     };
     const tracked = counted ? this.#monitor.track(request, fail) : undefined;
-    const unlisten = onAbort(signal, cancel);
+    const unlisten = onAbort(signal, () => cancel(stream));
     const lift = systemClock.after(headersTimeoutMs ?? Infinity, () => {
       this.retire();
       fail(new Error(`no response began within ${headersTimeoutMs} ms`));
@@ -175,9 +172,14 @@ export class Http2Channel implements Channel {
 
   destroy(failure?: Error): void {
     this.#failure ??= failure;
-    // With an error, so that no stream seems to end well. The socket too: a session waits to flush to a dead peer.
-    this.#session.destroy(this.#failure ?? new Error('it was closed'));
-    this.#socket.destroy();
+    this.#retired = true;
+    // The caller may be running inside Node's callback for a stream's last frame, as `close()` after an `await` is. Ending
+    // the session there frees that stream, to which Node 20 then writes.
+    setImmediate(() => {
+      // With an error, so that no stream seems to end well. The socket too: a session waits to flush to a dead peer.
+      this.#session.destroy(this.#failure ?? new Error('it was closed'));
+      this.#socket.destroy();
+    });
   }
 
   #track(stream: http2.ClientHttp2Stream): void {
@@ -210,6 +212,12 @@ export class Http2Channel implements Channel {
   }
 }
 
+/** Always with CANCEL. Node sends any other code at once, which is unsafe inside its callback for a frame. */
+function cancel(stream: http2.ClientHttp2Stream): void {
+  stream.close(http2.constants.NGHTTP2_CANCEL);
+  stream.destroy();
+}
+
 async function* read(
   stream: http2.ClientHttp2Stream,
   signal: AbortSignal,
@@ -219,6 +227,8 @@ async function* read(
     yield* inBursts(stream, signal);
   } catch {
     throw failure();
+  } finally {
+    if (!stream.readableEnded) cancel(stream);
   }
   // Node ends a cancelled stream as it does a finished one.
   if (stream.rstCode) throw failure();
