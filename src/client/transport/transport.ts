@@ -1,5 +1,4 @@
 import type { Socket } from 'node:net';
-import { setTimeout } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
 import { abortable } from '../../core/abort.ts';
 import { systemClock } from '../../core/clock.ts';
@@ -64,8 +63,12 @@ export class Transport {
       return this.#guarded.send(request);
     }
     if (this.#search) {
-      const waited = setTimeout(SEARCH_WAIT_MS, undefined, { ref: false });
-      await abortable(Promise.race([this.#search.done, waited]), request.signal);
+      const { done } = this.#search;
+      let lift = (): void => {};
+      const waited = new Promise<void>((resolve) => {
+        lift = systemClock.after(SEARCH_WAIT_MS, resolve);
+      });
+      await abortable(Promise.race([done, waited]), request.signal).finally(lift);
     }
     for (;;) {
       request.signal.throwIfAborted();
